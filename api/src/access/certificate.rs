@@ -7,7 +7,7 @@ use std::{
 };
 
 use protocol::SERVER_NAME;
-use rcgen::{CertificateParams, DnType, ExtendedKeyUsagePurpose, KeyPair};
+use rcgen::{CertificateParams, DnType, ExtendedKeyUsagePurpose};
 use rustls::{
     ServerConfig,
     pki_types::PrivatePkcs8KeyDer,
@@ -15,7 +15,7 @@ use rustls::{
     sign::CertifiedKey,
 };
 
-use super::{Credentials, Keyring, StartError};
+use super::{Credentials, Keyring, StartError, credentials::new_key};
 
 /// How far behind a client's clock may be.
 const BACKDATING: Duration = Duration::from_secs(24 * 3600);
@@ -55,7 +55,7 @@ fn issue(credentials: &Credentials, names: &[String], lifetime: Duration) -> Res
     params.distinguished_name.push(DnType::CommonName, "Muster server");
     params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
     params.use_authority_key_identifier_extension = true;
-    let key = KeyPair::generate()?;
+    let key = new_key()?;
     let chain = vec![params.signed_by(&key, &credentials.issuer()?)?.into()];
     let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
     let certificate = Arc::new(CertifiedKey::from_der(chain, key, &protocol::crypto_provider())?);

@@ -39,7 +39,7 @@ pub struct Credentials {
 
 impl Credentials {
     fn generate() -> Result<Self, rcgen::Error> {
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         Ok(Self {
             certificate_authority: authority().self_signed(&key)?.pem(),
             authority_key: key.serialize_pem().as_str().into(),
@@ -51,6 +51,11 @@ impl Credentials {
     pub fn issuer(&self) -> Result<Issuer<'static, KeyPair>, rcgen::Error> {
         Ok(Issuer::new(authority(), KeyPair::from_pem(self.authority_key.expose())?))
     }
+}
+
+/// rcgen would choose P-384, for which ring has no fast code. The key exchange is no stronger than P-256 anyway.
+pub fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
 
 /// Stored authorities were made from this, and certificates name their issuer by it, so it cannot change.
@@ -95,5 +100,16 @@ impl Keyring {
             *decoded = (Arc::new(stored), entry.version);
         }
         decoded.clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_authority_is_on_the_fast_curve() {
+        let credentials = Credentials::generate().unwrap();
+        assert_eq!(credentials.issuer().unwrap().key().algorithm(), &rcgen::PKCS_ECDSA_P256_SHA256);
     }
 }
