@@ -8,6 +8,7 @@ use std::{
 };
 
 use protocol::{Secret, write_private};
+use rustix::fs::{IFlags, ioctl_getflags, ioctl_setflags};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -41,6 +42,9 @@ impl DataDir {
             TryLockError::WouldBlock => Error::InUse(path.into()),
             TryLockError::Error(cause) => failed(cause),
         })?;
+        // This has ext4 spread the tasks over the disk, where it would search through the inodes that earlier ones
+        // have just freed. Other file systems refuse it.
+        let _ = ioctl_getflags(&lock).and_then(|flags| ioctl_setflags(&lock, flags | IFlags::TOPDIR));
         match identity(&path.join("agent.json")).map_err(failed)? {
             Identity { format, .. } if format > FORMAT => {
                 Err(Error::NewerFormat { path: path.into(), found: format })
