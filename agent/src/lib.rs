@@ -22,6 +22,7 @@ mod log_budget;
 mod logs;
 mod machine;
 mod nursery;
+mod parcel;
 pub mod reconcile;
 mod servers;
 mod supervise;

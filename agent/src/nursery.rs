@@ -5,8 +5,7 @@
 
 use std::{
     fs::File,
-    io::{self, IoSlice},
-    mem::MaybeUninit,
+    io, iter,
     os::{
         fd::{AsFd, OwnedFd},
         unix::process::CommandExt,
@@ -16,11 +15,12 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use rustix::net::{
-    self, AddressFamily, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags, SocketType,
-};
+use rustix::net::{self, SocketFlags, sockopt};
 
-use crate::{executor, task_dir::TaskDir};
+use crate::{executor, parcel, task_dir::TaskDir};
+
+/// Room for about 80 offers. An executor that finds none exits.
+const OFFERS_BYTES: usize = 32 << 10;
 
 pub struct Nursery {
     program: fn() -> io::Result<PathBuf>,
@@ -29,6 +29,8 @@ pub struct Nursery {
 
 struct Process {
     socket: OwnedFd,
+    /// Each message brings a socket, on which an executor that has finished waits a while for another task.
+    offers: OwnedFd,
     child: Child,
 }
 
@@ -39,30 +41,34 @@ impl Nursery {
     }
 
     /// If no executor comes of this after all, the files are closed, as they would be by its death.
-    pub fn request(&self, dir: &TaskDir, orders: &File, launch: &File) -> io::Result<()> {
-        let send = |process: &Process| {
-            let files = [orders.as_fd(), launch.as_fd()];
-            let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
-            let mut attached = SendAncillaryBuffer::new(&mut space);
-            attached.push(SendAncillaryMessage::ScmRights(&files));
-            let path = IoSlice::new(dir.0.as_os_str().as_encoded_bytes());
-            net::sendmsg(&process.socket, &[path], &mut attached, SendFlags::NOSIGNAL)
+    pub fn request(&self, dir: &TaskDir, orders: &File, launch: &File, is_plain: bool) -> io::Result<()> {
+        let send = |socket: &OwnedFd| parcel::send(socket, &dir.0, &[orders.as_fd(), launch.as_fd()]);
+        let is_served_by = |process: &Process| {
+            (is_plain && process.spares().any(|spare| send(&spare).is_ok())) || send(&process.socket).is_ok()
         };
         let mut process = self.process.lock().unwrap_or_else(PoisonError::into_inner);
-        if process.as_ref().is_none_or(|process| send(process).is_err()) {
-            send(process.insert(self.start()?))?;
+        if !process.as_ref().is_some_and(is_served_by) {
+            send(&process.insert(self.start()?).socket)?;
         }
         Ok(())
     }
 
     fn start(&self) -> io::Result<Process> {
-        let (socket, theirs) =
-            net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
+        let (socket, input) = parcel::sockets(SocketFlags::empty())?;
+        let (offers, output) = parcel::sockets(SocketFlags::NONBLOCK)?;
+        sockopt::set_socket_send_buffer_size(&output, OFFERS_BYTES)?;
         let nowhere = File::options().read(true).write(true).open("/dev/null")?;
         let mut command = Command::new((self.program)()?);
         command.arg0("muster").arg(executor::SUBCOMMAND).env_clear().process_group(0);
-        let child = command.stdin(theirs).stdout(nowhere.try_clone()?).stderr(nowhere).spawn()?;
-        Ok(Process { socket, child })
+        let child = command.stdin(input).stdout(output).stderr(nowhere).spawn()?;
+        Ok(Process { socket, offers, child })
+    }
+}
+
+impl Process {
+    /// Some may have given up waiting.
+    fn spares(&self) -> impl Iterator<Item = OwnedFd> {
+        iter::from_fn(|| parcel::receive(&self.offers).ok()??.1.pop())
     }
 }
 

@@ -47,7 +47,7 @@ impl Executor {
         // Opened for writing too, so that the executor sees no end of file when the agent goes.
         let orders = File::options().read(true).write(true).open(dir.control())?;
         let control = open_control(&dir)?;
-        nursery.request(&dir, &orders, &instructions)?;
+        nursery.request(&dir, &orders, &instructions, launch.is_plain())?;
         Ok(Self { dir, control })
     }
 

@@ -23,6 +23,7 @@ mod manifests;
 mod manual;
 mod policies;
 mod run;
+mod spares;
 mod survival;
 mod tasks;
 

@@ -183,7 +183,8 @@ fn the_process_that_executors_come_from_can_die_unnoticed() {
     assert_eq!(fs::read_to_string(format!("/proc/{}/comm", nursery.trim())).unwrap(), "muster-nursery\n");
     kill(Pid::from_raw(nursery.trim().parse().unwrap()), Signal::SIGKILL).unwrap();
     until("it is gone", || !is_running(&nursery));
-    cluster.submit("b", "true", json!({}));
+    // With a health check, it cannot be given a spare executor.
+    cluster.submit("b", "true", json!({"task": {"healthCheck": {"command": ["true"]}}}));
     cluster.release("go");
     for job in ["a", "b"] {
         assert_eq!(cluster.finished(job)["failures"], json!({"counted": 0, "uncounted": 0}));

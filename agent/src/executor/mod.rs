@@ -1,4 +1,4 @@
-//! The process that supervises one task. It has one thread, and outlives the agent.
+//! The process that supervises one task at a time. It has one thread, and outlives the agent.
 
 mod checker;
 mod container;
@@ -29,30 +29,37 @@ use crate::{
 /// The agent runs its own binary with this argument alone. The binary must then call [`run`].
 pub const SUBCOMMAND: &str = "executor";
 
-/// Forks an executor for each request on standard input. An executor's own standard input is its control pipe.
+/// Forks an executor for each request on standard input.
 ///
 /// An error leaves the journal without an ending, which the agent reports as the infrastructure's fault.
 pub fn run() -> io::Result<()> {
-    let Some((dir, launch)) = nursery::await_birth()? else { return Ok(()) };
+    let Some(mut request) = nursery::await_birth()? else { return Ok(()) };
     // A session of its own keeps the terminal's signals away, and lets the agent find what it leaves.
     let pid = unistd::setsid()?.as_raw();
     // Whatever the task orphans becomes a child of this process, so nothing can slip away.
     prctl::set_child_subreaper(true)?;
-    prctl::set_name(c"muster-executor")?;
-
-    let launch: Launch = serde_json::from_reader(BufReader::new(launch))?;
-    let mut journal = journal::Writer::create(&dir)?;
     let start_time =
         procfs::process::Process::myself().and_then(|me| me.stat()).map_err(io::Error::other)?.starttime;
-    journal.write(&Line::Claimed(Claim {
-        boot_id: launch.boot_id,
-        pid,
-        start_time,
-        cgroup: launch.cgroup.clone(),
-    }))?;
+    loop {
+        let launch: Launch = serde_json::from_reader(BufReader::new(request.launch))?;
+        let claim = Claim { boot_id: launch.boot_id, pid, start_time, cgroup: launch.cgroup.clone() };
+        if !launch.is_plain() {
+            nursery::renounce_others()?;
+            return serve(&request.dir, &launch, claim);
+        }
+        serve(&request.dir, &launch, claim)?;
+        let Some(next) = nursery::await_another()? else { return Ok(()) };
+        request = next;
+    }
+}
 
-    let end = see_through(&dir, &launch, &mut journal).unwrap_or_else(End::from);
-    tree::kill_descendants(&launch.cgroup);
+fn serve(dir: &TaskDir, launch: &Launch, claim: Claim) -> io::Result<()> {
+    let mut journal = journal::Writer::create(dir)?;
+    journal.write(&Line::Claimed(claim))?;
+    let end = see_through(dir, launch, &mut journal).unwrap_or_else(|failure| {
+        tree::kill_descendants(&launch.cgroup);
+        failure.into()
+    });
     journal.write(&Line::Ended(end))
 }
 

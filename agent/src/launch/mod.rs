@@ -130,6 +130,13 @@ pub enum Probe {
 }
 
 impl Launch {
+    /// Whether it can share an executor with the tasks before and after it. A health checker and a container's
+    /// first process keep a copy of the executor's memory, where earlier tasks' secrets would linger. A process
+    /// of root's, or of the agent's own user, could change the executor's limits for those that follow.
+    pub fn is_plain(&self) -> bool {
+        matches!(&self.place, Place::Host(Some(user)) if user.uid != 0) && self.check.is_none()
+    }
+
     pub fn new(
         task: &Assignment,
         work: &Work,
