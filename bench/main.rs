@@ -128,7 +128,7 @@ fn main() {
                 ],
             ),
             Workload::Footprint => comparison.of(
-                "Start a server and an agent, place a job, and rest for 15 seconds",
+                "Start a cluster, place a job, and rest for 15 s",
                 &[
                     ("Kubernetes", &|| placement::footprint(|| Kubernetes::start(1))),
                     ("Nomad", &|| placement::footprint(|| Nomad::start(Agents::Real { slots: 16 }))),
@@ -136,7 +136,7 @@ fn main() {
                 ],
             ),
             Workload::Container => comparison.of(
-                "Run 30 containers of `true`, one at a time",
+                "Run 30 containers of true, one at a time",
                 &[("runc run", &containers::runc), ("Muster", &|| containers::muster(binary))],
             ),
             Workload::LiveTasks => {
