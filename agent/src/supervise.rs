@@ -29,7 +29,7 @@ const READINESS_INTERVAL: Duration = Duration::from_millis(200);
 
 pub struct Executor {
     pub dir: TaskDir,
-    /// `None` if it is gone already.
+    /// `None` if it is done with the task already.
     control: Option<pipe::Sender>,
 }
 
@@ -63,8 +63,8 @@ impl Executor {
         list.unwrap_or_default().lines().map(Into::into).collect()
     }
 
-    /// Passes orders on until the executor is gone. A pipe's writing end signals an error once its last
-    /// reader is.
+    /// Passes orders on until the executor has let go of the task, or has died. A pipe's writing end signals
+    /// an error once its last reader is gone.
     pub async fn relay_until_exit(&self, mut orders: watch::Receiver<Option<Order>>) {
         let Some(control) = &self.control else { return };
         loop {

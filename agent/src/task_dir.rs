@@ -40,7 +40,7 @@ impl TaskDir {
         self.0.join("log-dropped")
     }
 
-    /// A named pipe that only the executor reads. While it has a reader, the executor is alive, which
+    /// A named pipe that only the executor reads. While it has a reader, the task has an executor, which
     /// holds across restarts of the agent and cannot be confused by a reused process id.
     pub fn control(&self) -> PathBuf {
         self.0.join("control")

@@ -75,7 +75,8 @@ fn enter_work_dir(dir: &TaskDir, launch: &Launch, user: Option<&User>) -> io::Re
     env::set_current_dir(own)
 }
 
-/// Takes on the task's limits and streams. That lets go of the control pipe, which only the executor may hold.
+/// Takes on the task's limits and streams. That lets go of the control pipe and of the socket for offering
+/// spares, which only the executor may hold.
 pub fn leave_executor(launch: &Launch, output: &PipeWriter) -> Result<(), Failure> {
     // Standard error is /dev/null until now.
     let redirected = unistd::dup2_stdin(io::stderr()).and_then(|()| unistd::dup2_stdout(output));
