@@ -227,6 +227,7 @@ impl Machine {
             devices: BTreeMap::new(),
             unenforced_limits: Vec::new(),
             health: Health::default(),
+            abilities: Default::default(),
         };
         let link = Link::new();
         link.up.send(Up::Hello(hello.into()), world);

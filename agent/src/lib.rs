@@ -113,5 +113,6 @@ fn hello(config: &Config, host: &Host) -> Result<Hello, Error> {
             .collect(),
         unenforced_limits: host.setting.cgroup.unenforced_limits(),
         health: Health::default(),
+        abilities: link::Abilities::current(),
     })
 }

@@ -130,7 +130,8 @@ impl Reconciler {
                 self.queue.push_back(uid);
             }
             Some(Local::Running { latest, .. }) => {
-                self.effects.extend(task.stop.then_some(Effect::Order(uid, Order::Stop)));
+                let order = if task.force { Order::Kill } else { Order::Stop };
+                self.effects.extend(task.stop.then_some(Effect::Order(uid, order)));
                 // It is told once, and that can be before this task has resolved the image itself.
                 let digest = work.image_digest.clone().filter(|_| !task.started);
                 self.effects.extend(digest.map(|digest| Effect::Pin(uid, digest)));

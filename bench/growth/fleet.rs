@@ -97,6 +97,7 @@ fn hello(number: usize) -> Hello {
         devices: Default::default(),
         unenforced_limits: Vec::new(),
         health: Health::default(),
+        abilities: Default::default(),
     }
 }
 

@@ -66,6 +66,15 @@ pub struct AgentStatus {
     pub offer: Resources,
     /// What live Tasks hold. It trails by a second or more; `muster why` has the current amounts.
     pub allocated: Resources,
+    /// Its release of Muster. Absent for the first release.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub version: String,
+    /// What it can do that the first release could not. Work that needs another feature is not placed here.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub features: Vec<String>,
+    /// What its operator lets tasks ask for. Absent if it has not said, and then nothing is ruled out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allowed: Option<Allowed>,
     /// The ways in which it can run a task.
     pub runtimes: Vec<Runtime>,
     /// Why it cannot run containers, if it cannot, and what to do about it.
@@ -116,3 +125,37 @@ pub enum Runtime {
     Container,
 }
 display_by_name!(Runtime);
+
+/// What tasks may ask of an agent's host.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct Allowed {
+    /// The users that a process may run as, each by name and by number.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub users: Vec<String>,
+    /// The directories beneath which a `hostPath` may lie, each as given and with its links resolved.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub host_paths: Vec<String>,
+}
+
+/// Something that agents of the first release cannot do. `status.features` has the names, which are only
+/// ever added.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum AgentFeature {
+    /// Tasks see `HOME`, `USER`, `TMPDIR` and `MUSTER_CPUS`.
+    DefaultVariables,
+    /// It follows [`crate::Stop::force`].
+    ForcedStop,
+    /// Large messages have a connection of their own, where they cannot delay a heartbeat.
+    BulkConnection,
+}
+display_by_name!(AgentFeature);
+
+impl AgentFeature {
+    pub const ALL: &[Self] = &[Self::DefaultVariables, Self::ForcedStop, Self::BulkConnection];
+
+    pub fn is_in(self, names: &[String]) -> bool {
+        names.contains(&self.to_string())
+    }
+}

@@ -122,6 +122,9 @@ impl TemplateMeta {
 pub struct CronJobStatus {
     /// The `metadata.generation` that this status describes. 0 until the controller has looked.
     pub observed_generation: u64,
+    /// The user who last changed the spec.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub submitted_by: String,
     /// The latest time that a Job was made for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_schedule_time: Option<Time>,

@@ -41,7 +41,7 @@ mod validation;
 
 // The promise. A name that is added here can never be taken back.
 pub use self::{
-    agent::{Agent, AgentSpec, AgentStatus, Runtime},
+    agent::{Agent, AgentSpec, AgentStatus, Allowed, Runtime},
     core::{
         Binary, ConfigMap, Event, EventSource, EventType, InvolvedObject, Namespace, NamespacePhase,
         NamespaceSpec, NamespaceStatus, Secret,
@@ -54,9 +54,9 @@ pub use self::{
     duration::{Duration, DurationError},
     ending::{Ending, Fault, Source},
     job::{
-        Backoff, Constraint, Dependency, EnvFrom, EnvVar, Failures, HealthCheck, HttpCheck, Job, JobSpec,
-        JobStatus, KeyRef, Mode, Mount, ObjectRef, Operator, Phase, Port, Rerun, Retry, RetryAction,
-        RetryRule, TaskTemplate, TcpCheck, ValueFrom, VetoGroup,
+        Backoff, Cause, Constraint, Dependency, EnvFrom, EnvVar, Failures, HealthCheck, HttpCheck, Job,
+        JobSpec, JobStatus, KeyRef, Mode, Mount, ObjectRef, Operator, Phase, Port, Rerun, Retry, RetryAction,
+        RetryRule, Suspect, TaskTemplate, TcpCheck, ValueFrom, VetoGroup,
     },
     meta::{Condition, ConditionStatus, ManagedFields, ObjectMeta, OwnerReference, Time},
     quantity::{Quantity, QuantityError},
@@ -72,6 +72,7 @@ pub use self::{
 // For Muster's own crates. Outside programs read Pods and Nodes with a Kubernetes client's types.
 #[doc(hidden)]
 pub use self::{
+    agent::AgentFeature,
     core::{Node, Pod, PodPhase},
     image::ImageName,
     job::{InputKind, MAX_GANG, Reference},

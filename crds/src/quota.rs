@@ -41,6 +41,9 @@ pub struct QuotaSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = -1_000_000_000, max = 1_000_000_000))]
     pub max_priority: Option<i32>,
+    /// Whether a Job that this Quota holds back preempts the namespace's tasks of lower priority.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub preempt: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

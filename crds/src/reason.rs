@@ -106,6 +106,13 @@ reasons! {
     Disk: "Too little disk is free.",
     Ports: "Another task holds a port that this one asks for.",
     Custom: "Too little of a counted resource is free.",
+    Suspected: "The run's tasks keep failing on the agent, and do not elsewhere.",
+    Unsupported: "The task needs something that the agent lacks or forbids.",
+    Stuck: "A process cannot be killed, or a launch hangs, as on a dead mount.",
+    SetAside: "The controller leaves the object as it is, and goes on with the others.",
+    Unreadable: "A stored record cannot be decoded.",
+    PlanRefused: "The store cannot take what the controller would write for the object.",
+    ClockWentBack: "The schedule had run ahead of the clock, and goes on from the present.",
 }
 display_by_name!(Reason);
 

@@ -79,11 +79,14 @@ pub struct Stop {
     pub reason: Reason,
     /// That link's message.
     pub message: String,
+    /// Whether it is killed at once, with no grace period.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub force: bool,
 }
 
 impl Stop {
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into() }
+        Self { reason, message: message.into(), force: false }
     }
 }
 

@@ -4,7 +4,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use crds::{Binary, Chain, Ending, InputKind, Resources, TaskTemplate, Time};
+use crds::{AgentFeature, Allowed, Binary, Chain, Ending, InputKind, Resources, Runtime, TaskTemplate, Time};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -90,6 +90,32 @@ pub struct Hello {
     pub devices: BTreeMap<String, Vec<String>>,
     pub unenforced_limits: Vec<String>,
     pub health: Health,
+    /// Agents of the first release send none.
+    #[serde(default)]
+    pub abilities: Abilities,
+}
+
+/// What an agent's release can do, and what its operator permits.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Abilities {
+    pub version: String,
+    /// The names of its [`AgentFeature`]s, which can include some that the server does not know.
+    pub features: Vec<String>,
+    /// The runtimes that it does not offer, though the machine may have them.
+    pub withheld_runtimes: Vec<Runtime>,
+    pub allowed: Option<Allowed>,
+}
+
+impl Abilities {
+    /// Those of this release, with nothing ruled out.
+    pub fn current() -> Self {
+        Self {
+            version: env!("CARGO_PKG_VERSION").into(),
+            features: AgentFeature::ALL.iter().map(ToString::to_string).collect(),
+            ..Self::default()
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -164,6 +190,9 @@ pub struct Assignment {
     /// Whether the agent has reported its start, so that it must not be started again.
     pub started: bool,
     pub stop: bool,
+    /// With `stop`, whether it gets no grace period.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub force: bool,
     /// Whether it may run only under a lease. See [`Down::Renewal`].
     pub exclusive: bool,
 }

@@ -5,8 +5,10 @@ use std::{collections::BTreeMap, io::Write};
 
 use bytes::Bytes;
 use crds::{Binary, ConfigMap, InputKind, Secret, Task};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use store::Version;
+
+use crate::Unknown;
 
 pub fn encode(value: &impl Serialize) -> Bytes {
     let json = serde_json::to_vec(value).expect("stored types have only text keys");
@@ -14,9 +16,34 @@ pub fn encode(value: &impl Serialize) -> Bytes {
     Bytes::copy_from_slice(&json)
 }
 
-/// Only Muster writes to the store, so a value that cannot be read is logged and treated as absent.
+/// A value that is damaged, or has a form from a newer release. It still exists, and must not be overwritten.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("the stored record {key} cannot be read: {cause}")]
+pub struct Unreadable {
+    pub key: String,
+    pub cause: String,
+}
+
+pub fn read<'a, T: Deserialize<'a>>(key: &str, value: &'a [u8]) -> Result<T, Unreadable> {
+    serde_json::from_slice(value).map_err(|error| Unreadable { key: key.into(), cause: error.to_string() })
+}
+
+/// For a reader that only passes over what it cannot read. One to whom absence means something uses [`read`].
 pub fn decode<'a, T: Deserialize<'a>>(key: &str, value: &'a [u8]) -> Option<T> {
-    serde_json::from_slice(value).inspect_err(|error| tracing::error!(key, "unreadable record: {error}")).ok()
+    read(key, value).inspect_err(|error| tracing::debug!("{error}")).ok()
+}
+
+/// The value with a change made to it, and with all that this release does not understand left in place.
+pub fn edit<T: Serialize + DeserializeOwned>(
+    key: &str,
+    value: &[u8],
+    change: impl FnOnce(&mut T),
+) -> Result<Bytes, Unreadable> {
+    let mut decoded = read(key, value)?;
+    let unknown = Unknown::of(value, &decoded);
+    change(&mut decoded);
+    let written = encode(&decoded);
+    Ok(unknown.map(|unknown| unknown.restore(&written)).unwrap_or(written))
 }
 
 /// The keys and values of a ConfigMap or a Secret.

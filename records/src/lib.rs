@@ -1,10 +1,13 @@
 //! Where and how Muster's objects and private records lie in the store.
 //!
-//! All of this is stored format: a change needs a new [`store::FORMAT`] and a migration.
+//! All of this is stored format. A field may be added if its absence has a meaning, since [`Unknown`] keeps it
+//! through an older server's writes. Any other change needs a new [`store::FORMAT`] and a migration.
 
 mod codec;
 pub mod keys;
 mod peers;
+mod unknown;
 
-pub use codec::{decode, decode_input, encode, owner_uid, write_versioned};
+pub use codec::{Unreadable, decode, decode_input, edit, encode, owner_uid, read, write_versioned};
 pub use peers::Peers;
+pub use unknown::Unknown;

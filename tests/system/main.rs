@@ -4,10 +4,13 @@
 
 mod agents;
 mod api;
+mod blame;
+mod bulk;
 mod clients;
 mod commands;
 mod containers;
 mod crashes;
+mod damage;
 mod dashboard;
 mod exclusive;
 mod faults;
@@ -22,10 +25,14 @@ mod limits;
 mod manifests;
 mod manual;
 mod policies;
+mod releases;
 mod run;
 mod spares;
+mod supervision;
+mod surroundings;
 mod survival;
 mod tasks;
+mod tenancy;
 
 use std::{
     fs,

@@ -59,6 +59,7 @@ pub fn assemble(store: &Store, incarnation: &str, changed: Changed, complete: bo
             variables,
             started,
             stop: spec.stop.is_some(),
+            force: spec.stop.is_some_and(|stop| stop.force),
             exclusive: spec.exclusive,
         });
     }

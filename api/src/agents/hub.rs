@@ -47,7 +47,7 @@ struct Index {
 struct Known {
     key: Key,
     state: TaskState,
-    stopping: bool,
+    stop: Option<GlanceStop>,
     /// Whether its agent is waiting to hear which image the run has settled on, and can be told.
     pinned: bool,
 }
@@ -90,7 +90,13 @@ struct GlanceSpec<'a> {
     agent: &'a str,
     #[serde(default)]
     gang: bool,
-    stop: Option<IgnoredAny>,
+    stop: Option<GlanceStop>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+struct GlanceStop {
+    #[serde(default)]
+    force: bool,
 }
 
 #[derive(Deserialize)]
@@ -259,19 +265,18 @@ impl Index {
 
     fn put(&mut self, key: Key, stored: &[u8], metrics: &Metrics) {
         let Some(Glance { metadata, spec, status }) = records::decode(&key, stored) else { return };
-        let (state, stopping) = (status.state, spec.stop.is_some());
+        let (state, stop) = (status.state, spec.stop);
         let pinned = state == TaskState::Staging && status.image_digest.is_some();
         let tasks = self.tasks.entry(spec.agent.into()).or_default();
         let is_new_member = spec.gang && state == TaskState::Staging && !tasks.contains_key(&metadata.uid);
         if is_new_member && let Some(task) = records::decode(&key, stored) {
             self.held.add(task);
         }
-        let before = tasks.insert(metadata.uid, Known { key, state, stopping, pinned });
+        let before = tasks.insert(metadata.uid, Known { key, state, stop, pinned });
         let ending = status.reasons.last().and_then(|link| Ending::caused_by(link.reason));
         metrics.record(before.as_ref().map(|known| known.state), Some(state), ending);
         if before.is_none_or(|before| {
-            (before.state.is_live(), before.stopping) != (state.is_live(), stopping)
-                || (pinned && !before.pinned)
+            (before.state.is_live(), before.stop) != (state.is_live(), stop) || (pinned && !before.pinned)
         }) {
             self.tell(spec.agent, metadata.uid);
         }

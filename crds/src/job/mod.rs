@@ -21,7 +21,7 @@ pub use self::{
     inputs::{EnvFrom, EnvVar, InputKind, KeyRef, Mount, ObjectRef, Reference, ValueFrom},
     ports::Port,
     retry::{Backoff, Retry, RetryAction, RetryRule},
-    status::{Failures, JobStatus, Phase, VetoGroup},
+    status::{Cause, Failures, JobStatus, Phase, Suspect, VetoGroup},
     template::TaskTemplate,
 };
 use crate::{

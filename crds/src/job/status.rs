@@ -13,6 +13,9 @@ pub struct JobStatus {
     pub observed_generation: u64,
     /// Which run this is, from 1.
     pub run: u32,
+    /// The user whose write began the run. For a CronJob's Job, the last to change that CronJob's spec.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub submitted_by: String,
     /// Running while any instance is; Pending while all that remain wait.
     pub phase: Phase,
     /// When the run began, or was last resumed.
@@ -38,6 +41,12 @@ pub struct JobStatus {
     /// Which instances failed, as in `3,17-19`. Ends in `...` when cut short.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub failed_instances: String,
+    /// Each distinct cause among the failed instances, the most frequent first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub causes: Vec<Cause>,
+    /// The agents on which this run's tasks kept failing while they did not elsewhere.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub suspects: Vec<Suspect>,
     /// This run's attempts that did not succeed.
     pub failures: Failures,
     /// Who is to blame for the ending in `reasons`, if there is one.
@@ -87,6 +96,32 @@ pub struct Failures {
     pub counted: u64,
     /// All the others: lost, killed or ignored.
     pub uncounted: u64,
+}
+
+/// Instances that failed for the same reason.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Cause {
+    /// How the last attempt of one of them ended, general first.
+    pub reasons: Chain,
+    /// Which instances, as in `3,17-19`. Ends in `...` when cut short.
+    pub instances: String,
+    /// How many instances.
+    pub count: u32,
+}
+
+/// An agent that a run has stopped using.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Suspect {
+    /// The name of the Agent.
+    pub agent: String,
+    /// How many of the run's attempts failed there.
+    pub failures: u32,
+    /// How the latest of them ended, general first.
+    pub reasons: Chain,
 }
 
 /// Agents that cannot take an instance for the same reason.

@@ -1,0 +1,1 @@
+//! Blame follows the evidence across machines.

@@ -1,0 +1,1 @@
+//! Large transfers never delay heartbeats.

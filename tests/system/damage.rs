@@ -1,0 +1,1 @@
+//! A store that is copied, cut short or damaged.

@@ -1,0 +1,1 @@
+//! Servers and agents of different releases in one cluster.

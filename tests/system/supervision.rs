@@ -1,0 +1,1 @@
+//! How an agent follows and stops tasks when its machine is in trouble.

@@ -1,0 +1,1 @@
+//! What a task sees, however its agent was started.

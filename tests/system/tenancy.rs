@@ -1,0 +1,1 @@
+//! One user does not harm the rest.
