@@ -2,7 +2,7 @@
 
 use crds::{Agent, AgentStatus, Chain, Link, ObjectMeta, Reason, Runtime, Time, UnknownFields};
 use jiff::Timestamp;
-use protocol::link::{Health, Hello};
+use protocol::link::{Abilities, Health, Hello};
 use serde_json::json;
 use store::{Entry, Store, Txn};
 use uuid::Uuid;
@@ -102,32 +102,52 @@ fn updated(mut agent: Agent, hello: &Hello) -> Agent {
     (agent.status.offer, agent.status.devices) = (hello.offer.clone(), hello.devices.clone());
     agent.status.fingerprint = hello.secret.fingerprint();
     agent.status.address.clone_from(&hello.address);
-    show_health(&mut agent.status, &hello.health);
+    show_abilities(&mut agent.status, &hello.abilities);
+    show_health(&mut agent.status, &hello.health, &hello.abilities.withheld_runtimes);
     (agent.status.unenforced_limits, agent.status.incarnation) =
         (hello.unenforced_limits.clone(), hello.incarnation());
     agent
 }
 
+/// An agent of the first release says none of this, and so clears what a later one left.
+fn show_abilities(status: &mut AgentStatus, abilities: &Abilities) {
+    const MAX_FEATURES: usize = 256;
+    // A link bounds and escapes what the agent wrote.
+    let printable = |text: &String| Link::new(Reason::Unsupported, text).message;
+    status.version = printable(&abilities.version);
+    status.features = abilities.features.iter().take(MAX_FEATURES).map(printable).collect();
+    status.allowed.clone_from(&abilities.allowed);
+}
+
 /// Links are made anew, which bounds and escapes what the agent wrote.
-fn show_health(status: &mut AgentStatus, health: &Health) {
+fn show_health(status: &mut AgentStatus, health: &Health, withheld: &[Runtime]) {
     const MAX_LINKS: usize = 4;
     let links = health.reasons.iter().take(MAX_LINKS).map(|link| Link::new(link.reason, &link.message));
     status.reasons = Chain(links.collect());
-    let problem =
-        health.container_problem.as_ref().map(|text| Link::new(Reason::RuntimeMissing, text).message);
-    status.runtimes =
-        [Runtime::Process].into_iter().chain(problem.is_none().then_some(Runtime::Container)).collect();
+    let problem = if withheld.contains(&Runtime::Container) {
+        Some("its --runtimes leaves out container".into())
+    } else {
+        health.container_problem.as_ref().map(|text| Link::new(Reason::RuntimeMissing, text).message)
+    };
+    let working = [Runtime::Process].into_iter().chain(problem.is_none().then_some(Runtime::Container));
+    status.runtimes = working.filter(|runtime| !withheld.contains(runtime)).collect();
     status.container_problem = problem.unwrap_or_default();
 }
 
-pub async fn record_health(store: &Store, name: &str, incarnation: &str, health: &Health) -> Result<()> {
+pub async fn record_health(
+    store: &Store,
+    name: &str,
+    incarnation: &str,
+    health: &Health,
+    withheld: &[Runtime],
+) -> Result<()> {
     let attempt = || {
         let mut txn = Txn::default();
         if let Some(entry) = store.get(&AGENT.key(None, name))
             && let Some(mut agent) = records::decode::<Agent>(&entry.key, &entry.value)
             && agent.status.incarnation == incarnation
         {
-            show_health(&mut agent.status, health);
+            show_health(&mut agent.status, health, withheld);
             txn.check(entry.key.clone(), Some(entry.version)).put(entry.key, records::encode(&agent));
         }
         Ok(Attempt { txn, outcome: () })

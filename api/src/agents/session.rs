@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use crds::Runtime;
 use futures::future::join_all;
 use protocol::{
     Sighting,
@@ -35,6 +36,7 @@ pub struct Session<'a> {
     app: &'a App,
     name: Arc<str>,
     agent: Reporter,
+    withheld_runtimes: &'a [Runtime],
     heartbeat: Notify,
     /// When the latest heartbeat was sent, and the latest for which this server was found to lead.
     heard: watch::Sender<Duration>,
@@ -53,7 +55,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl<'a> Session<'a> {
     pub async fn run(
         app: &'a App,
-        hello: &Hello,
+        hello: &'a Hello,
         mut term: watch::Receiver<Standing>,
         sink: Sink,
         source: Source,
@@ -66,6 +68,7 @@ impl<'a> Session<'a> {
             app,
             name,
             agent,
+            withheld_runtimes: &hello.abilities.withheld_runtimes,
             heartbeat,
             heard,
             confirmed,
@@ -195,7 +198,8 @@ impl<'a> Session<'a> {
     async fn record(&self, health: Option<&Health>, batch: &[(Key, Report)]) -> Result<(), ApiError> {
         let store = &self.app.store;
         if let Some(health) = health {
-            join::record_health(store, &self.name, &self.agent.incarnation, health).await?;
+            join::record_health(store, &self.name, &self.agent.incarnation, health, self.withheld_runtimes)
+                .await?;
         }
         let chunks = batch.chunks(Txn::MAX_CHECKS).map(|chunk| reports::record(store, &self.agent, chunk));
         join_all(chunks).await.into_iter().collect()
