@@ -17,6 +17,6 @@ mod sketch;
 mod state;
 
 pub use driver::{Controller, Stopped};
-pub use plan::Plan;
+pub use plan::{Limits, Plan};
 pub use preview::preview;
 pub use state::{Clock, State};

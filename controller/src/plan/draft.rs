@@ -40,9 +40,23 @@ impl Room {
     }
 }
 
+/// How many checks and writes a plan may have. Tests lower these, so that small clusters fill their plans.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub checks: usize,
+    pub writes: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { checks: Txn::MAX_CHECKS, writes: Txn::MAX_WRITES }
+    }
+}
+
 #[derive(Default)]
 pub struct Draft {
     pub txn: Txn,
+    pub limits: Limits,
     /// Set aside for the writes that must end the current Job's visit.
     pub reserved: Room,
     pub visited: Vec<Uid>,
@@ -63,8 +77,8 @@ impl Draft {
     pub fn has(&self, room: Room) -> bool {
         const SEQUENCE: Room = Room::update(0);
         let needed = room.and(self.reserved).and(SEQUENCE);
-        self.txn.checks().len() + needed.checks <= Txn::MAX_CHECKS
-            && self.writes() + needed.writes <= Txn::MAX_WRITES
+        self.txn.checks().len() + needed.checks <= self.limits.checks
+            && self.writes() + needed.writes <= self.limits.writes
             && self.txn.bytes() + needed.bytes <= Txn::MAX_BYTES
     }
 

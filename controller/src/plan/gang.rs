@@ -131,7 +131,7 @@ impl Visit<'_> {
             return Placed { count: 0, lacks_room: true };
         };
         if gang.stage != Stage::Forming {
-            let members = agents.len().min(ONE_PLAN);
+            let members = agents.len().min(ONE_PLAN).min(self.draft.limits.writes / 4);
             if !self.claim(Room { checks: 0, writes: members + 2, bytes: members * 1024 + 2 * TASK_BYTES }) {
                 return Placed::default();
             }

@@ -32,6 +32,7 @@ use jiff::Timestamp;
 use store::{Entry, Key, Txn};
 
 use self::draft::Draft;
+pub use self::draft::Limits;
 pub(crate) use self::losses::Launches;
 use crate::{State, state::Uid};
 
@@ -45,7 +46,11 @@ pub struct Plan {
 impl State {
     /// The next writes. `None` means that nothing is left to do until something changes or a timer is due.
     pub fn plan(&mut self) -> Option<Plan> {
-        let mut draft = Draft::default();
+        self.plan_within(Limits::default())
+    }
+
+    pub fn plan_within(&mut self, limits: Limits) -> Option<Plan> {
+        let mut draft = Draft { limits, ..Draft::default() };
         self.fleet.find_silent(self.clock.listened, self.agent_timeout);
         self.find_expired_launches();
         // Losses get a plan to themselves, so that each ending is stored before its Task can be dropped.
