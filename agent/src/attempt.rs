@@ -96,6 +96,7 @@ impl Attempt {
         task: Box<Assignment>,
         work: Arc<Work>,
     ) -> Result<(Executor, Option<Arc<Lease>>), End> {
+        self.host.setting.policy.admit(&work.template)?;
         let mut orders = self.orders.clone();
         let image = tokio::select! {
             biased;

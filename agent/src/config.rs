@@ -2,13 +2,13 @@
 
 use std::{collections::BTreeMap, env, path::PathBuf};
 
-use crds::Resources;
+use crds::{Resources, Runtime};
 
 use crate::{
     Error, Join, cgroup,
     data_dir::DataDir,
     images::{self, Images, Registries},
-    launch::{DEFAULT_PATH, Devices, HostUsers, Setting, User},
+    launch::{DEFAULT_PATH, Devices, HostPath, HostUsers, Policy, Setting, User},
     machine,
 };
 
@@ -25,8 +25,9 @@ pub struct Config {
     /// Whether an agent that is root runs tasks as root, rather than as `nobody`.
     pub tasks_keep_root: bool,
     pub allowed_users: Vec<String>,
-    /// With their links resolved.
-    pub allowed_host_paths: Vec<PathBuf>,
+    pub allowed_host_paths: Vec<HostPath>,
+    pub runtimes: Vec<Runtime>,
+    pub no_new_privileges: bool,
     /// Where tasks' cgroups are made. When absent, beneath the agent's own.
     pub cgroup: Option<String>,
     pub max_processes: u32,
@@ -37,10 +38,22 @@ pub struct Config {
 }
 
 impl Config {
-    pub(crate) fn setting(&self, data_dir: &DataDir, images: &Images) -> Result<Setting, Error> {
-        let uid = |name: &String| {
-            User::on_host(name).map(|user| user.uid).ok_or_else(|| Error::NoUser(name.clone()))
+    fn policy(&self) -> Result<Policy, Error> {
+        let with_id = |name: &String| {
+            User::on_host(name)
+                .map(|user| (name.clone(), user.uid))
+                .ok_or_else(|| Error::NoUser(name.clone()))
         };
+        let users = self.allowed_users.iter().map(with_id).collect::<Result<_, _>>()?;
+        Ok(Policy {
+            runtimes: self.runtimes.clone(),
+            users: HostUsers::new(self.tasks_keep_root, users),
+            host_paths: self.allowed_host_paths.clone(),
+            no_new_privileges: self.no_new_privileges,
+        })
+    }
+
+    pub(crate) fn setting(&self, data_dir: &DataDir, images: &Images) -> Result<Setting, Error> {
         let servers = self.join.read()?.servers;
         let address = self.address.clone().or_else(|| {
             servers.iter().find_map(|server| machine::address_towards(server)).map(|ip| ip.to_string())
@@ -52,11 +65,7 @@ impl Config {
             address,
             boot_id: machine::boot_id().map_err(Error::Machine)?,
             path: env::var("PATH").unwrap_or_else(|_| DEFAULT_PATH.into()),
-            users: HostUsers::new(
-                self.tasks_keep_root,
-                self.allowed_users.iter().map(uid).collect::<Result<_, _>>()?,
-            ),
-            allowed_host_paths: self.allowed_host_paths.clone(),
+            policy: self.policy()?,
             devices: self.devices.clone(),
             max_processes: self.max_processes,
             layers: images.layers_dir(),

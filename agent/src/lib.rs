@@ -35,7 +35,12 @@ use crds::Quantity;
 use protocol::link::{self, Health, Hello};
 
 pub use crate::{
-    config::Config, images::Registries, launch::Devices, machine::host_name, servers::Join, task_dir::Order,
+    config::Config,
+    images::Registries,
+    launch::{Devices, HostPath},
+    machine::host_name,
+    servers::Join,
+    task_dir::Order,
 };
 use crate::{data_dir::DataDir, host::Host, images::Images, servers::Servers, worker::Worker};
 
@@ -83,6 +88,13 @@ async fn until_wiped(config: &Config) -> Result<(), Error> {
             "not enforcing limits on {limits}; that takes root, and on cgroups v2 a cgroup of the agent's own"
         );
     }
+    for path in host.setting.policy.setuid_risks() {
+        tracing::warn!(
+            "a container's root can leave a setuid program in {0}, by which a process becomes root; \
+             give --no-new-privileges, --runtimes container, or --allow-host-path {0}:ro",
+            path.display()
+        );
+    }
     let worker =
         Worker::recover(host.clone(), config.log_budget.unwrap_or(disk_bytes / 10)).map_err(failed)?;
     host.doctor.examine(&host).await;
@@ -113,6 +125,6 @@ fn hello(config: &Config, host: &Host) -> Result<Hello, Error> {
             .collect(),
         unenforced_limits: host.setting.cgroup.unenforced_limits(),
         health: Health::default(),
-        abilities: link::Abilities::current(),
+        abilities: host.setting.policy.abilities(),
     })
 }

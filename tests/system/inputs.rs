@@ -118,7 +118,7 @@ fn one_mount_can_lie_within_another_and_hold_the_command() {
 }
 
 #[test]
-fn a_process_runs_as_another_user_only_if_the_agent_allows_it() {
+fn a_process_runs_as_an_allowed_user_and_only_in_its_groups() {
     if !harness::root() {
         return;
     }
@@ -126,14 +126,9 @@ fn a_process_runs_as_another_user_only_if_the_agent_allows_it() {
     cluster.agent("h1", &["--allow-user=daemon"]);
     cluster.run_task("allowed", json!({"command": ["id", "-un"], "user": "daemon"}));
     assert_eq!(cluster.muster("logs job/allowed").ok(), "daemon\n");
-    for (job, user, message) in [
-        ("name", "root", "--allow-user root"),
-        ("number", "0", "--allow-user 0"),
-        ("group", "daemon:0", "not in the group"),
-    ] {
-        let status = &cluster.run_task(job, json!({"command": ["true"], "user": user}))["status"];
-        assert!(chain(status).ends_with("InvalidTask") && last_message(status).contains(message), "{status}");
-    }
+    let status = &cluster.run_task("group", json!({"command": ["true"], "user": "daemon:0"}))["status"];
+    assert!(chain(status).ends_with("InvalidTask"), "{status}");
+    assert_has(last_message(status), &["not in the group"]);
 }
 
 #[test]

@@ -101,6 +101,9 @@ pub fn start_commands(
         fchown(&output, user.map(|user| user.uid), None).doing("hand the output over")?;
         unistd::setpgid(Pid::from_raw(0), Pid::from_raw(0)).doing("start a process group")?;
         prepare()?;
+        if launch.no_new_privileges {
+            prctl::set_no_new_privs().doing("renounce new privileges")?;
+        }
         user.map_or(Ok(()), become_user).doing("become the task's user")?;
         let enter_directory =
             |path: &String| env::set_current_dir(path).doing_as_asked(&format!("enter {path:?}"));

@@ -20,6 +20,10 @@ use crate::{
 /// Returns what is wrong. The trial's command does not exist, so getting as far as that is a pass.
 pub async fn run(host: &Arc<Host>, runtime: Runtime) -> Option<String> {
     let is_container = runtime == Runtime::Container;
+    if let Some(withholding) = host.setting.policy.withholding(runtime) {
+        // Servers of the first release know no other way in which containers are not offered.
+        return is_container.then_some(withholding);
+    }
     if is_container && !Uid::effective().is_root() {
         return Some(
             "that takes root, so start the agent as root, or remove `image` to run a process".into(),

@@ -1,7 +1,8 @@
 //! Who a process on the host runs as.
 
-use std::ffi::CString;
+use std::{collections::BTreeSet, ffi::CString};
 
+use crds::Ending;
 use nix::unistd::{self, Gid, Group, Uid};
 use serde::{Deserialize, Serialize};
 
@@ -38,16 +39,32 @@ impl User {
 pub struct HostUsers {
     /// `None` for the agent's own.
     default: Option<User>,
-    allowed: Vec<u32>,
+    /// Each as the operator named it, and its id.
+    allowed: Vec<(String, u32)>,
 }
 
 impl HostUsers {
-    pub fn new(keep_root: bool, allowed: Vec<u32>) -> Self {
+    pub fn new(keep_root: bool, mut allowed: Vec<(String, u32)>) -> Self {
         let nobody = || {
             let (uid, gid) = User::on_host("nobody").map_or((NOBODY, NOBODY), |user| (user.uid, user.gid));
             User { uid, gid, groups: Vec::new() }
         };
-        Self { default: (Uid::effective().is_root() && !keep_root).then(nobody), allowed }
+        let me = Uid::effective();
+        let default = (me.is_root() && !keep_root).then(nobody);
+        let usual = default.as_ref().map_or(me.as_raw(), |user| user.uid);
+        // Only root can become another user.
+        allowed.retain(|_| me.is_root());
+        allowed.push((usual.to_string(), usual));
+        Self { default, allowed }
+    }
+
+    /// Every user that a process may run as, by name and by number.
+    pub fn names(&self) -> Vec<String> {
+        let spellings = |(given, uid): &(String, u32)| {
+            let account = unistd::User::from_uid(Uid::from_raw(*uid)).ok().flatten();
+            [given.clone(), uid.to_string()].into_iter().chain(account.map(|it| it.name))
+        };
+        self.allowed.iter().flat_map(spellings).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     /// `wanted` is `USER` or `USER:GROUP`. `None` is returned for the agent's own user.
@@ -55,26 +72,25 @@ impl HostUsers {
         let Some(wanted) = wanted else { return Ok(self.default.clone()) };
         let (name, group) =
             wanted.split_once(':').map_or((wanted, None), |(name, group)| (name, Some(group)));
-        let mut user =
-            User::on_host(name).ok_or_else(|| Failure::invalid(format!("there is no user {name}")))?;
+        let is_root = Uid::effective().is_root();
+        let needs_root = format!("running as {wanted} needs root, which is lacking");
+        let is_allowed = |user: &User| self.allowed.iter().any(|(_, uid)| *uid == user.uid);
+        let Some(mut user) = User::on_host(name).filter(is_allowed) else {
+            let needs_flag =
+                format!("a process of user {name} needs `--allow-user {name}`, which is not set");
+            return Err(Failure::new(Ending::Declined, if is_root { needs_flag } else { needs_root }));
+        };
         if let Some(group) = group {
             let gid = group.parse().ok().or_else(|| Some(Group::from_name(group).ok()??.gid.as_raw()));
             user.gid = (gid.filter(|gid| *gid == user.gid || user.groups.contains(gid)))
                 .ok_or_else(|| Failure::invalid(format!("user {name} is not in the group {group}")))?;
         }
-        let me = Uid::effective();
-        let usual = self.default.as_ref().map_or(me.as_raw(), |user| user.uid);
-        if !me.is_root() {
-            let is_me = (user.uid, user.gid) == (usual, Gid::effective().as_raw());
-            is_me
-                .then_some(None)
-                .ok_or_else(|| Failure::invalid(format!("running as {wanted} needs root, which is lacking")))
-        } else if user.uid == usual || self.allowed.contains(&user.uid) {
+        if is_root {
             Ok(Some(user))
+        } else if group.is_none() || user.gid == Gid::effective().as_raw() {
+            Ok(None)
         } else {
-            Err(Failure::invalid(format!(
-                "a process of user {name} needs `--allow-user {name}`, which is not set"
-            )))
+            Err(Failure::invalid(needs_root))
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Works out exactly what an executor is to run.
 
 mod host_user;
+mod policy;
 mod variables;
 
 use std::{
@@ -18,6 +19,7 @@ use uuid::Uuid;
 use self::variables::Variables;
 pub use self::{
     host_user::{HostUsers, User},
+    policy::{HostPath, Policy},
     variables::look_up,
 };
 use crate::{
@@ -43,8 +45,7 @@ pub struct Setting {
     pub local_ip: IpAddr,
     pub boot_id: Uuid,
     pub path: String,
-    pub users: HostUsers,
-    pub allowed_host_paths: Vec<PathBuf>,
+    pub policy: Policy,
     pub devices: Devices,
     pub max_processes: u32,
     pub layers: PathBuf,
@@ -66,6 +67,8 @@ pub struct Launch {
     pub env: BTreeMap<String, String>,
     pub working_dir: Option<String>,
     pub place: Place,
+    /// Containers gain no privileges in any case.
+    pub no_new_privileges: bool,
     pub cgroup: Cgroup,
     pub limits: Limits,
     pub timeout: Option<Duration>,
@@ -100,7 +103,7 @@ pub struct Container {
     pub hostname: String,
     pub ip: IpAddr,
     pub mounts: BTreeMap<PathBuf, Content>,
-    pub allowed_host_paths: Vec<PathBuf>,
+    pub allowed_host_paths: Vec<HostPath>,
     pub devices: Vec<PathBuf>,
     /// Directories that the image expects to find.
     pub volumes: Vec<String>,
@@ -151,7 +154,7 @@ impl Launch {
             template.health_check.as_ref().map(|it| check(it, task, setting, &mut variables)).transpose()?;
         let place = match image {
             Some(image) => Place::Container(container(task, work, image, setting)?.into()),
-            None => Place::Host(setting.users.choose(template.user.as_deref())?),
+            None => Place::Host(setting.policy.users.choose(template.user.as_deref())?),
         };
         let given = |name| template.resources.units().find(|it| it.0 == name).map(|(_, units)| units);
         let cpu_millis =
@@ -161,6 +164,7 @@ impl Launch {
             env: variables.values,
             working_dir: template.working_dir.clone().or_else(|| image.map(Image::working_dir)),
             place,
+            no_new_privileges: setting.policy.no_new_privileges,
             cgroup: setting.cgroup_of(task.uid),
             limits: Limits {
                 memory: given(MEMORY),
@@ -252,7 +256,7 @@ fn container(task: &Assignment, work: &Work, image: &Image, setting: &Setting) -
             .into(),
         ip: setting.local_ip,
         mounts: mounts.collect::<Result<_, Failure>>()?,
-        allowed_host_paths: setting.allowed_host_paths.clone(),
+        allowed_host_paths: setting.policy.host_paths.clone(),
         devices,
         volumes: image.config.volumes.iter().flat_map(BTreeMap::keys).cloned().collect(),
         stop_signal: image.stop_signal() as i32,

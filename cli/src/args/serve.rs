@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, fs, net::IpAddr, os::unix::fs::FileTypeExt, path::PathBuf};
 
 use anyhow::Context;
-use clap::ValueEnum;
-use crds::{Duration, Findings, NameRule, Resources};
+use clap::{ValueEnum, builder::BoolishValueParser};
+use crds::{Duration, Findings, NameRule, Resources, Runtime};
 use protocol::LogLevel;
 
 use super::{default_data_dir, named};
@@ -106,12 +106,18 @@ pub struct Machine {
     /// The name or address at which this machine's tasks are reached [default: the one that faces the server]
     #[arg(long, value_name = "HOST", value_parser = address)]
     pub address: Option<String>,
-    /// A device to offer, as in example.com/gpu=0:/dev/nvidia0,/dev/nvidiactl. Can be repeated
+    /// A device to offer, as in example.com/gpu=0:/dev/nvidia0,/dev/nvidiactl,/dev/nvidia-uvm. Can be repeated
     #[arg(long = "device", value_name = "RESOURCE=ID:FILE,...", value_parser = device)]
     pub devices: Vec<Device>,
-    /// Let containers mount this directory, and what is beneath it. Can be repeated
-    #[arg(long = "allow-host-path", value_name = "DIR", value_parser = |path: &str| fs::canonicalize(path))]
-    pub allowed_host_paths: Vec<PathBuf>,
+    /// The kinds of task to take: process, container or both
+    #[arg(long, value_name = "RUNTIME,...", value_delimiter = ',', default_value = "process,container", value_parser = runtime)]
+    pub runtimes: Vec<Runtime>,
+    /// Let containers mount this directory, and what is beneath it; with :ro, only to read. Can be repeated
+    #[arg(long = "allow-host-path", value_name = "DIR[:ro]")]
+    pub allowed_host_paths: Vec<agent::HostPath>,
+    /// Keep processes, like containers, from gaining privileges through setuid programs such as sudo
+    #[arg(long, value_parser = BoolishValueParser::new())]
+    pub no_new_privileges: bool,
     /// Let processes run as this user, by name or number. Can be repeated
     #[arg(long = "allow-user", value_name = "USER")]
     pub allowed_users: Vec<String>,
@@ -170,6 +176,14 @@ fn at_least_a_second(text: &str) -> anyhow::Result<std::time::Duration> {
     let timeout = text.parse::<Duration>()?.get();
     anyhow::ensure!(timeout.as_secs() >= 1, "write 1s or more");
     Ok(timeout)
+}
+
+fn runtime(text: &str) -> anyhow::Result<Runtime> {
+    match text.to_ascii_lowercase().as_str() {
+        "process" => Ok(Runtime::Process),
+        "container" => Ok(Runtime::Container),
+        _ => anyhow::bail!("write process, container, or both with a comma between"),
+    }
 }
 
 fn label(text: &str) -> anyhow::Result<(String, String)> {

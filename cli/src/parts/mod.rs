@@ -106,6 +106,8 @@ impl Parts {
             tasks_keep_root,
             allowed_users: machine.allowed_users,
             allowed_host_paths: machine.allowed_host_paths,
+            runtimes: machine.runtimes,
+            no_new_privileges: machine.no_new_privileges,
             cgroup: machine.cgroup,
             max_processes: machine.max_processes,
             registries: agent::Registries {

@@ -68,7 +68,7 @@ fn names_resolve_as_on_the_host_and_shared_memory_works() {
 fn host_paths_need_the_agents_permission() {
     let Some(dock) = Dock::start(&[]) else { return };
     symlink(dock.path("server"), dock.path("shared/link")).unwrap();
-    let paths = ["server", "shared/../server", "shared/link", "absent"].map(|path| dock.path(path));
+    let paths = ["shared/../server", "shared/link", "shared/../absent"].map(|path| dock.path(path));
     for (number, path) in paths.iter().enumerate() {
         let task = with(dock.task("true"), json!({"mounts": [{"mountPath": "/x", "hostPath": path}]}));
         let status = &dock.run_task(&format!("case-{number}"), task)["status"];

@@ -5,6 +5,7 @@ pub mod front;
 mod images;
 mod isolation;
 mod outages;
+mod policy;
 
 use std::ops::Deref;
 

@@ -4,6 +4,8 @@
 //! The command is not the first process, because the kernel would shield it from its own signals.
 
 mod confine;
+mod host_tree;
+mod mounts;
 mod root;
 mod seccomp;
 mod users;

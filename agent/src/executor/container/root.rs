@@ -8,7 +8,7 @@ use std::{
     fs::{self, DirBuilder, File, Metadata, Permissions},
     io::{self, Write},
     os::{
-        fd::{AsRawFd, OwnedFd},
+        fd::OwnedFd,
         unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, symlink},
     },
     path::{Path, PathBuf},
@@ -19,11 +19,11 @@ use nix::{
     sys::stat::{Mode, SFlag, makedev, mknod, umask},
     unistd::pivot_root,
 };
-use rustix::{
-    fs::{CWD, OFlags},
-    mount::{MoveMountFlags, OpenTreeFlags, move_mount, open_tree},
-};
 
+use super::{
+    host_tree::HostTree,
+    mounts::{self, DATA_ONLY, INERT, mount_new, pick_up, restrict},
+};
 use crate::{
     failure::{Doing, Failure},
     images::overlay,
@@ -32,8 +32,6 @@ use crate::{
 };
 
 const NOTHING: Option<&str> = None;
-const DATA_ONLY: MsFlags = MsFlags::MS_NOSUID.union(MsFlags::MS_NODEV);
-const INERT: MsFlags = DATA_ONLY.union(MsFlags::MS_NOEXEC);
 
 const DEVICES: [(&str, u64, u64); 6] =
     [("null", 1, 3), ("zero", 1, 5), ("full", 1, 7), ("random", 1, 8), ("urandom", 1, 9), ("tty", 5, 0)];
@@ -70,7 +68,9 @@ pub fn build<T>(
     umask(Mode::from_bits_truncate(0o022));
     overlay::keep_mounts_private().doing("make the container's mounts private")?;
     let host_trees = container.mounts.values().map(|content| match content {
-        Content::Host { path, .. } => pick_up_allowed(path, &container.allowed_host_paths).map(Some),
+        Content::Host { path, read_only } => {
+            HostTree::pick_up(path, *read_only, &container.allowed_host_paths).map(Some)
+        }
         Content::Files(_) => Ok(None),
     });
     let host_trees = host_trees.collect::<Result<Vec<_>, _>>()?;
@@ -101,27 +101,6 @@ pub fn build<T>(
     let found = inspect()?;
     mount_kernel_views(cgroups).doing("mount /proc and /sys")?;
     Ok(found)
-}
-
-/// A copy of a part of the host's mounts, attached nowhere.
-fn pick_up(path: &Path) -> io::Result<OwnedFd> {
-    Ok(open_tree(CWD, path, OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC)?)
-}
-
-/// The path is opened first and judged afterwards, so that no link can be swapped in between.
-fn pick_up_allowed(path: &Path, allowed: &[PathBuf]) -> Result<OwnedFd, Failure> {
-    let is_allowed = |path: &Path| allowed.iter().any(|allowed| path.starts_with(allowed));
-    let refusal = || Failure::invalid(format!("{} is not beneath any --allow-host-path", path.display()));
-    let opened = match rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, rustix::fs::Mode::empty()) {
-        // Whether a path exists is not told unless it is allowed.
-        Err(_) if !is_allowed(path) || path.iter().any(|step| step == "..") => return Err(refusal()),
-        other => other.doing_as_asked(&format!("open {}", path.display()))?,
-    };
-    let handle = PathBuf::from(format!("/proc/self/fd/{}", opened.as_raw_fd()));
-    if !is_allowed(&fs::read_link(&handle).doing("resolve a host path")?) {
-        return Err(refusal());
-    }
-    pick_up(&handle).doing_as_asked(&format!("mount {}", path.display()))
 }
 
 /// Runtimes such as Java's size themselves by these. Each has its place beneath /sys/fs/cgroup.
@@ -161,18 +140,8 @@ fn enter(dir: &TaskDir, container: &Container) -> io::Result<()> {
     Ok(())
 }
 
-fn mount_new(kind: &str, target: impl AsRef<Path>, flags: MsFlags, options: &str) -> io::Result<()> {
-    fs::create_dir_all(&target)?;
-    Ok(mount(Some(kind), target.as_ref(), Some(kind), flags, Some(options))?)
-}
-
-fn restrict(target: &Path, flags: MsFlags) -> io::Result<()> {
-    Ok(mount(NOTHING, target, NOTHING, MsFlags::MS_REMOUNT | MsFlags::MS_BIND | flags, NOTHING)?)
-}
-
 fn put_down(tree: OwnedFd, target: &Path, flags: MsFlags) -> io::Result<()> {
-    let how = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_SYMLINKS;
-    move_mount(tree, "", CWD, target, how)?;
+    mounts::put_down(tree, target)?;
     restrict(target, flags)
 }
 
@@ -206,7 +175,7 @@ fn replace_file(path: &Path, content: &[u8]) -> io::Result<()> {
     File::create_new(path)?.write_all(content)
 }
 
-fn attach(target: &Path, content: &Content, tree: Option<OwnedFd>) -> io::Result<()> {
+fn attach(target: &Path, content: &Content, tree: Option<HostTree>) -> io::Result<()> {
     match (content, tree) {
         (Content::Files(_), _) if target.is_file() => {
             Err(io::Error::other("the image has a file there, and keys are mounted as a directory of files"))
@@ -218,15 +187,13 @@ fn attach(target: &Path, content: &Content, tree: Option<OwnedFd>) -> io::Result
                 |name| File::options().write(true).create_new(true).mode(0o555).open(target.join(name));
             files.iter().try_for_each(|(name, bytes)| create(name)?.write_all(&bytes.0))
         }
-        (Content::Host { read_only, .. }, Some(tree)) => {
-            let is_read_only = *read_only
-                || rustix::fs::fstatvfs(&tree)?.f_flag.contains(rustix::fs::StatVfsMountFlags::RDONLY);
-            match rustix::fs::FileType::from_raw_mode(rustix::fs::fstat(&tree)?.st_mode).is_dir() {
+        (Content::Host { .. }, Some(tree)) => {
+            match tree.is_directory()? {
                 _ if target.exists() => {}
                 true => fs::create_dir_all(target)?,
                 false => replace_file(target, b"")?,
             }
-            put_down(tree, target, if is_read_only { DATA_ONLY | MsFlags::MS_RDONLY } else { DATA_ONLY })
+            tree.put_down(target)
         }
         (Content::Host { .. }, None) => Err(io::ErrorKind::NotFound.into()),
     }

@@ -1,0 +1,118 @@
+//! What a `hostPath` shows: a copy of the host's mounts at and beneath it, with no more rights than they have.
+
+use std::{
+    collections::BTreeMap,
+    fs, io,
+    os::fd::{AsFd, AsRawFd, OwnedFd},
+    path::{Path, PathBuf},
+};
+
+use crds::Ending;
+use nix::{errno::Errno, mount::MsFlags};
+use procfs::process::Process;
+use rustix::fs::{FileType, Mode, OFlags, ResolveFlags, StatVfsMountFlags, fstat, fstatvfs, open, openat2};
+
+use super::mounts::{self, DATA_ONLY};
+use crate::{
+    executor::sys,
+    failure::{Doing, Failure},
+    launch::HostPath,
+};
+
+const ONLY_LOCATE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
+
+pub struct HostTree {
+    top: Part,
+    /// By their paths within `top`, so the outer ones come first.
+    inner: BTreeMap<PathBuf, Part>,
+}
+
+struct Part {
+    tree: OwnedFd,
+    /// Before Linux 5.12, a mount can be restricted only once it is attached.
+    pending_flags: Option<MsFlags>,
+}
+
+impl HostTree {
+    /// The path is opened first and judged afterwards, so that no link can be swapped in between.
+    pub fn pick_up(path: &Path, read_only: bool, allowed: &[HostPath]) -> Result<Self, Failure> {
+        let seems_allowed = allowed.iter().any(|it| it.seems_to_cover(path));
+        // Another agent may allow what this one plainly does not.
+        let ending = if seems_allowed { Ending::InvalidTask } else { Ending::Declined };
+        let refusal =
+            || Failure::new(ending, format!("{} is not beneath any --allow-host-path", path.display()));
+        let opened = match open(path, ONLY_LOCATE, Mode::empty()) {
+            // Whether a path exists is not told unless it is allowed.
+            Err(_) if !seems_allowed || path.iter().any(|step| step == "..") => return Err(refusal()),
+            other => other.doing_as_asked(&format!("open {}", path.display()))?,
+        };
+        let real = fs::read_link(handle(&opened)).doing("resolve a host path")?;
+        let read_only = HostPath::governing(allowed, &real).ok_or_else(refusal)?.read_only || read_only;
+        let inner = if read_only { BTreeMap::new() } else { inner_mounts(&real, allowed) };
+        Self::copy(&opened, read_only, inner).doing_as_asked(&format!("mount {}", path.display()))
+    }
+
+    fn copy(opened: &OwnedFd, read_only: bool, inner: BTreeMap<PathBuf, bool>) -> io::Result<Self> {
+        let mut tree = Self { top: Part::copy(opened, read_only)?, inner: BTreeMap::new() };
+        for (path, read_only) in inner {
+            match openat2(opened, &path, ONLY_LOCATE, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
+                // The operator has removed it.
+                Err(rustix::io::Errno::NOENT) => {}
+                other => drop(tree.inner.insert(path, Part::copy(&other?, read_only)?)),
+            }
+        }
+        Ok(tree)
+    }
+
+    pub fn is_directory(&self) -> io::Result<bool> {
+        Ok(FileType::from_raw_mode(fstat(&self.top.tree)?.st_mode).is_dir())
+    }
+
+    pub fn put_down(self, target: &Path) -> io::Result<()> {
+        self.top.put_down(target)?;
+        self.inner.into_iter().try_for_each(|(path, part)| part.put_down(&target.join(path)))
+    }
+}
+
+/// What within a writable directory needs a mount of its own, and whether that is read-only. Those on the way
+/// to a read-only one become mount points so that they cannot be renamed.
+fn inner_mounts(real: &Path, allowed: &[HostPath]) -> BTreeMap<PathBuf, bool> {
+    let guarded = allowed.iter().filter(|it| it.read_only).filter_map(|it| it.real.strip_prefix(real).ok());
+    let is_read_only =
+        |path: &Path| HostPath::governing(allowed, &real.join(path)).is_some_and(|it| it.read_only);
+    let steps = guarded.flat_map(Path::ancestors).filter(|path| !path.as_os_str().is_empty());
+    steps.map(|path| (path.into(), is_read_only(path))).collect()
+}
+
+fn handle(opened: &OwnedFd) -> PathBuf {
+    format!("/proc/self/fd/{}", opened.as_raw_fd()).into()
+}
+
+impl Part {
+    fn copy(opened: &OwnedFd, read_only: bool) -> io::Result<Self> {
+        let tree = mounts::pick_up_recursively(&handle(opened))?;
+        match sys::restrict_mounts(tree.as_fd(), read_only) {
+            Ok(()) => Ok(Self { tree, pending_flags: None }),
+            Err(Errno::ENOSYS) => Self::copy_lone_mount(opened, read_only),
+            Err(errno) => Err(errno.into()),
+        }
+    }
+
+    fn copy_lone_mount(opened: &OwnedFd, read_only: bool) -> io::Result<Self> {
+        let real = fs::read_link(handle(opened))?;
+        let all = Process::myself().and_then(|me| me.mountinfo()).map_err(io::Error::other)?;
+        if all.iter().any(|it| it.mount_point != real && it.mount_point.starts_with(&real)) {
+            return Err(io::Error::other("a file system is mounted beneath it, which takes Linux 5.12"));
+        }
+        let own = fstatvfs(opened)?.f_flag;
+        let mut flags = DATA_ONLY;
+        flags.set(MsFlags::MS_RDONLY, read_only || own.contains(StatVfsMountFlags::RDONLY));
+        flags.set(MsFlags::MS_NOEXEC, own.contains(StatVfsMountFlags::NOEXEC));
+        Ok(Self { tree: mounts::pick_up(&handle(opened))?, pending_flags: Some(flags) })
+    }
+
+    fn put_down(self, target: &Path) -> io::Result<()> {
+        mounts::put_down(self.tree, target)?;
+        self.pending_flags.map_or(Ok(()), |flags| mounts::restrict(target, flags))
+    }
+}
