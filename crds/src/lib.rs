@@ -75,7 +75,10 @@ pub use self::{
     agent::AgentFeature,
     core::{Node, Pod, PodPhase},
     image::ImageName,
-    job::{InputKind, MAX_GANG, Reference},
+    job::{InputKind, MAX_GANG, Reference, Restart},
+    quota::{OBJECT_BYTES, OBJECT_LIMITS, OBJECTS},
     schedule::{Schedule, ScheduleError},
-    validation::{Caution, Findings, MAX_OBJECT_BYTES, NameRule, Problem, check_size, nearest},
+    validation::{
+        Caution, Findings, MAX_OBJECT_BYTES, NameRule, Problem, check_excusing, check_size, nearest,
+    },
 };

@@ -1,12 +1,17 @@
-//! Quota: how much one namespace may run at once.
+//! Quota: how much one namespace may run at once, and store.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Findings, Problem, Resources, resource::kind};
+use crate::{Findings, Problem, Resources, nearest, resource::kind};
+
+pub const OBJECTS: &str = "objects";
+pub const OBJECT_BYTES: &str = "objectBytes";
+/// The names in `hard` and `used` that are about what a namespace stores. The API keeps those, and no task holds any.
+pub const OBJECT_LIMITS: [&str; 2] = [OBJECTS, OBJECT_BYTES];
 
 kind! {
-    /// Limits on a namespace's live Tasks. Work over them waits. Every Quota of a namespace applies.
+    /// Limits on a namespace's live Tasks, and on what it stores. Every Quota of a namespace applies.
     Quota {
         api_version: "muster.dev/v1",
         plural: "quotas",
@@ -21,7 +26,19 @@ kind! {
 }
 
 fn validate_hard(hard: &Resources, findings: &mut Findings) {
-    hard.validate(findings);
+    let mut of_tasks = Resources::default();
+    for (name, amount) in &hard.0 {
+        let is_whole = amount.millis().is_multiple_of(1000) && !amount.to_string().ends_with('m');
+        let misspelt = nearest(name, OBJECT_LIMITS).filter(|_| !name.contains('/'));
+        match name.as_str() {
+            OBJECTS | OBJECT_BYTES if is_whole => {}
+            OBJECTS => findings.at(name).add(Problem::FractionOfCount(amount.clone())),
+            OBJECT_BYTES => findings.at(name).add(Problem::FractionOfByte(amount.clone())),
+            _ if misspelt.is_some() => findings.at(name).add(Problem::UnknownResource { nearest: misspelt }),
+            _ => drop(of_tasks.0.insert(name.clone(), amount.clone())),
+        }
+    }
+    of_tasks.validate(findings);
     // These have the form of a counted resource, but no task would ever hold one.
     let of_kubernetes =
         hard.0.keys().filter(|name| name.starts_with("count/") || name.starts_with("requests."));
@@ -34,7 +51,8 @@ fn validate_hard(hard: &Resources, findings: &mut Findings) {
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct QuotaSpec {
-    /// What the namespace's live Tasks may hold in total. A resource that is left out has no limit.
+    /// What the namespace's live Tasks may hold in total; work over that waits. `objects` and `objectBytes` limit
+    /// its Jobs, CronJobs, ConfigMaps and Secrets; a write over those is refused. What is left out has no limit.
     #[serde(skip_serializing_if = "Resources::is_empty")]
     pub hard: Resources,
     /// A Job of a higher priority than this waits.
@@ -50,6 +68,6 @@ pub struct QuotaSpec {
 #[serde(default)]
 #[non_exhaustive]
 pub struct QuotaStatus {
-    /// What the namespace's live Tasks hold. It trails by a second or more.
+    /// What the namespace's live Tasks hold and, if that is limited, what it stores. It trails by a second or more.
     pub used: Resources,
 }

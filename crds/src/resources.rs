@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Findings, NameRule, Problem, Quantity, nearest};
+use crate::{Findings, NameRule, OBJECT_BYTES, Problem, Quantity, nearest};
 
 pub const CPU: &str = "cpu";
 pub const MEMORY: &str = "memory";
@@ -36,7 +36,7 @@ impl Resources {
     pub fn quantity(name: &str, units: u64) -> Quantity {
         match name {
             CPU => Quantity::from_millis(units),
-            MEMORY | DISK => Quantity::from_bytes(units),
+            MEMORY | DISK | OBJECT_BYTES => Quantity::from_bytes(units),
             _ => Quantity::from_count(units),
         }
     }

@@ -61,6 +61,12 @@ pub fn promise(job_uid: &str) -> Key {
     format!("promises/{job_uid}").into()
 }
 
+/// Checked and rewritten by each write that counts against a namespace's limits on objects, so that no two
+/// take the same room.
+pub fn tally(namespace: &str) -> Key {
+    format!("tallies/{namespace}").into()
+}
+
 pub fn input(kind: InputKind, namespace: Option<&str>, name: &str) -> Key {
     object(if kind == InputKind::Secret { Secret::PLURAL } else { ConfigMap::PLURAL }, namespace, name)
 }

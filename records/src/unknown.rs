@@ -59,9 +59,11 @@ fn merge_fields(
     understood: &Map<String, Value>,
     written: Map<String, Value>,
 ) -> Map<String, Value> {
-    let known = written.into_iter().map(|(name, value)| match stored.get(&name).zip(understood.get(&name)) {
-        Some((stored, understood)) => (name, merge(stored, understood, value)),
-        None => (name, value),
+    let known = written.into_iter().map(|(name, value)| match (stored.get(&name), understood.get(&name)) {
+        (Some(stored), Some(understood)) => (name, merge(stored, understood, value)),
+        // A group that held only unknown fields was encoded as absent.
+        (Some(stored @ Value::Object(_)), None) => (name, merge(stored, &Map::new().into(), value)),
+        _ => (name, value),
     });
     let mut merged: Map<_, _> = known.collect();
     for (name, value) in stored.iter().filter(|(name, _)| !understood.contains_key(*name)) {
@@ -138,6 +140,15 @@ mod tests {
         assert_eq!(edited["status"]["phase"], "Running");
         assert_eq!(edited["status"]["future"], json!([1]));
         assert_eq!(edited["status"]["reasons"][0]["reason"], "OutOfQubits");
+    }
+
+    #[test]
+    fn a_group_of_unknown_fields_can_gain_a_known_one() {
+        let mut job = newer_job();
+        job["spec"]["retry"] = json!({"future": 1});
+        let edited = crate::edit("", &encode(&job), |job: &mut Job| job.spec.retry.max_failures = Some(2));
+        let edited: Value = serde_json::from_slice(&edited.unwrap()).unwrap();
+        assert_eq!(edited["spec"]["retry"], json!({"maxFailures": 2, "future": 1}));
     }
 
     #[test]

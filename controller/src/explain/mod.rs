@@ -8,8 +8,8 @@ use std::collections::BTreeSet;
 use crds::{Chain, Link, Reason, VetoGroup};
 use protocol::explanation::Outlook;
 
-pub use self::wording::promised;
 use self::wording::{about_group, chain};
+pub use self::wording::{job_as_seen_from, promised};
 use crate::{
     fit::{Demand, Obstacle},
     sketch::{self, Site},

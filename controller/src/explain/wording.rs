@@ -71,7 +71,19 @@ fn kept(demand: &Demand, member: Member, resource: &str) -> Option<String> {
     let promises =
         demand.promises_on(member).filter(|_| demand.available(member, resource) < member.free(resource));
     let (first, _) = promises.min_by_key(|(promise, _)| promise.number)?;
-    Some(format!(", after what is kept for job/{} in namespace {}", first.job, first.namespace))
+    Some(format!(
+        ", after what is kept for {}",
+        job_as_seen_from(demand.namespace, &first.namespace, &first.job)
+    ))
+}
+
+/// What is said about a Job is read with its namespace's tokens, so it names no other namespace's Jobs.
+pub fn job_as_seen_from(readers: &str, namespace: &str, name: &str) -> String {
+    if readers == namespace {
+        format!("job/{name} in namespace {namespace}")
+    } else {
+        "a Job of another namespace".into()
+    }
 }
 
 pub fn about_agent(demand: &Demand, obstacle: Obstacle, member: Member) -> String {

@@ -1,10 +1,12 @@
 //! Preemption: stops the fewest and lowest tasks that let waiting instances start.
 
 use crds::{Reason, Stop};
+use records::keys;
 
 use super::visit::Visit;
 use crate::{
     clearing::{self, Goal, Unit},
+    explain::job_as_seen_from,
     fit::Demand,
     state::{Fleet, Jobs, Stage, StoredJob, TaskEntry},
 };
@@ -32,12 +34,11 @@ impl Visit<'_> {
         if self.cut_short || !self.keep_room(Some(self.promise(job, demand, found.agents, None))) {
             return true;
         }
-        let (name, namespace) = (&job.object.metadata.name, job.namespace());
-        let message =
-            format!("job/{name} in namespace {namespace} needed the room, at priority {}", spec.priority);
         for (uid, key) in victims {
             let Some(victim) = self.others.get_mut(&uid) else { continue };
-            let stop = Some(Stop::new(Reason::Preempted, &message));
+            let who = job_as_seen_from(keys::namespace_of(&key), job.namespace(), &job.object.metadata.name);
+            let message = format!("{who} needed the room, at priority {}", spec.priority);
+            let stop = Some(Stop::new(Reason::Preempted, message));
             if !self.draft.edit_task(&key, &mut victim.tasks, self.fleet, |task| task.spec.stop = stop) {
                 self.cut_short = true;
                 break;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crds::{Condition, Time};
+use crds::{Condition, OBJECT_LIMITS, Resources, Time};
 use records::keys;
 
 use super::{
@@ -44,7 +44,12 @@ impl State {
     fn publish_quota(&mut self, key: &store::Key, draft: &mut Draft) {
         let Some((quota, used)) = self.fleet.accounts.quota_mut(key) else { return };
         let limited = quota.object.spec.hard.units().map(|(name, _)| (name, used.get(name)));
-        let used = used.iter().chain(limited).collect();
+        let mut used: Resources = used.iter().chain(limited).collect();
+        // The API counts what is stored.
+        for name in OBJECT_LIMITS {
+            used.0.remove(name);
+            used.0.extend(quota.object.status.used.0.get(name).map(|amount| (name.into(), amount.clone())));
+        }
         if quota.object.status.used != used {
             quota.object.status.used = used;
             draft.update(key, quota.version, records::encode(&quota.object));

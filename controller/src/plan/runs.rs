@@ -1,20 +1,12 @@
 //! When a run begins, and when it is over.
 
-use crds::{Chain, JobSpec, Link, MEMORY, Reason, Resources, TaskTemplate, Time};
+use crds::{Chain, JobSpec, Link, Reason, Restart, TaskTemplate, Time};
 use jiff::Timestamp;
 use records::keys;
 use uuid::Uuid;
 
 use super::{status::Tally, visit::Visit};
 use crate::state::{Gang, Rollout, Run, StoredJob, Tries, Verdict};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Restart {
-    No,
-    /// Instances that have succeeded or are running are kept.
-    Unfinished,
-    Everything,
-}
 
 impl Visit<'_> {
     /// The run that the spec calls for, which is a new one after certain changes, and what it waits for.
@@ -41,7 +33,7 @@ impl Visit<'_> {
 
         let is_same_sort = run.mode == spec.mode && run.gang.is_some() == spec.gang;
         let restart = match self.entry.templates.get(&run.number).filter(|_| is_same_sort) {
-            Some(template) => for_template(template, &spec.task).max(for_token(spec, run)),
+            Some(template) => Restart::for_template(template, &spec.task).max(for_token(spec, run)),
             None => Restart::Everything,
         };
         let rolls = is_same_sort && run.rollout.is_some();
@@ -92,37 +84,11 @@ fn next_run(spec: &JobSpec, last: &Run, takes_over: bool) -> Run {
 }
 
 pub fn is_same_task(old: &TaskTemplate, new: &TaskTemplate) -> bool {
-    old == new || for_template(old, new) == Restart::No
+    old == new || Restart::for_template(old, new) == Restart::No
 }
 
 fn for_token(spec: &JobSpec, run: &Run) -> Restart {
-    match &spec.rerun {
-        Some(rerun) if Some(&rerun.token) == run.token.as_ref() => Restart::No,
-        Some(rerun) if rerun.failed_only => Restart::Unfinished,
-        Some(_) => Restart::Everything,
-        None => Restart::No,
-    }
-}
-
-fn for_template(old: &TaskTemplate, new: &TaskTemplate) -> Restart {
-    let work = |template: &TaskTemplate| {
-        let mut work = template.clone();
-        (work.resources, work.timeout, work.stop_grace_period) = (Resources::default(), None, None);
-        work.env.iter_mut().for_each(|variable| drop(variable.value.take_if(|value| value.is_empty())));
-        work
-    };
-    // Writing out the default for memory is a change, because it makes it a limit.
-    let limits = |template: &TaskTemplate| {
-        let limits_memory = template.resources.0.contains_key(MEMORY);
-        (template.reservation(), limits_memory, template.timeout.clone(), template.stop_grace_period())
-    };
-    if work(old) != work(new) {
-        Restart::Everything
-    } else if limits(old) != limits(new) {
-        Restart::Unfinished
-    } else {
-        Restart::No
-    }
+    Restart::for_token(run.token.as_deref(), spec.rerun.as_ref())
 }
 
 /// When the run has to be over, if it is under way.

@@ -77,35 +77,46 @@ pub fn check_plan(cluster: &Cluster, plan: &Plan) {
         assert!(cluster.entries.contains_key(&write.key), "{} is created a second time", write.key);
         let Some(stop) = task.spec.stop.as_ref().filter(|_| known.spec.stop.is_none()) else { continue };
         if stop.reason == Reason::Preempted && !task.spec.gang {
-            let winner = jobs
-                .iter()
-                .find(|job| stop.message.starts_with(&format!("job/{} ", job.metadata.name)))
-                .unwrap();
-            check_preemption(cluster, winner, job_of(&task), agent.unwrap(), &live);
+            let loser = job_of(&task);
+            let is_meant = |job: &&Job| {
+                let promise = records::keys::promise(&job.metadata.uid);
+                if job.metadata.namespace == loser.metadata.namespace {
+                    return stop.message.starts_with(&format!("job/{} ", job.metadata.name));
+                }
+                let priority = job.spec.priority;
+                stop.message == format!("a Job of another namespace needed the room, at priority {priority}")
+                    && (cluster.entries.contains_key(&promise)
+                        || plan.txn.writes().iter().any(|write| write.key == promise))
+            };
+            let winners = jobs.iter().filter(is_meant);
+            let flaws: Vec<_> = winners
+                .map(|winner| flaw_of_preemption(cluster, winner, loser, agent.unwrap(), &live))
+                .collect();
+            assert!(flaws.contains(&None), "{}: {}: {flaws:?}", write.key, stop.message);
         }
     }
 }
 
-fn check_preemption(cluster: &Cluster, winner: &Job, loser: &Job, agent: &Agent, live: &[Task]) {
+fn flaw_of_preemption(
+    cluster: &Cluster,
+    winner: &Job,
+    loser: &Job,
+    agent: &Agent,
+    live: &[Task],
+) -> Option<&'static str> {
     let quotas =
         cluster.all::<Quota>().into_iter().filter(|it| it.metadata.namespace == loser.metadata.namespace);
     let priority = quotas.filter_map(|quota| quota.spec.max_priority).fold(loser.spec.priority, i32::min);
-    assert!(
-        loser.spec.preemptible && priority < winner.spec.priority,
-        "{} may not be preempted",
-        loser.metadata.name
-    );
     let wanted = winner.spec.task.reservation();
-    assert!(
-        takes_work(agent, winner) && !winner.spec.suspend,
-        "{} cannot use the room",
-        winner.metadata.name
-    );
-    if !winner.spec.is_service() {
-        assert!(
-            has_room(agent, &[], &wanted) && within_quota(cluster, winner, live, &[&wanted]),
-            "a preemption is in vain"
-        );
+    let would_run = has_room(agent, &[], &wanted) && within_quota(cluster, winner, live, &[&wanted]);
+    if !loser.spec.preemptible || priority >= winner.spec.priority {
+        Some("the loser may not be preempted")
+    } else if !takes_work(agent, winner) || winner.spec.suspend {
+        Some("the winner cannot use the room")
+    } else if !winner.spec.is_service() && !would_run {
+        Some("it is in vain")
+    } else {
+        None
     }
 }
 

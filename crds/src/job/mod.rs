@@ -5,6 +5,7 @@ mod dependency;
 mod health;
 mod inputs;
 mod ports;
+mod restart;
 mod retry;
 mod status;
 mod template;
@@ -20,6 +21,7 @@ pub use self::{
     health::{HealthCheck, HttpCheck, TcpCheck},
     inputs::{EnvFrom, EnvVar, InputKind, KeyRef, Mount, ObjectRef, Reference, ValueFrom},
     ports::Port,
+    restart::Restart,
     retry::{Backoff, Retry, RetryAction, RetryRule},
     status::{Cause, Failures, JobStatus, Phase, Suspect, VetoGroup},
     template::TaskTemplate,

@@ -26,17 +26,25 @@ impl fmt::Display for FieldError {
 
 impl std::error::Error for FieldError {}
 
+/// Says whether a mistake is let pass.
+pub type Excuse<'a> = &'a dyn Fn(&FieldError) -> bool;
+
 /// A place in an object, at which mistakes can be noted.
 pub struct Findings<'a> {
     errors: &'a RefCell<Vec<FieldError>>,
+    is_excused: Excuse<'a>,
     path: FieldPath,
 }
 
 impl<'a> Findings<'a> {
     /// Runs a check from an object's root, and returns what it noted.
     pub fn collect(check: impl FnOnce(&mut Findings)) -> Vec<FieldError> {
+        Self::collect_excusing(&|_| false, check)
+    }
+
+    pub(crate) fn collect_excusing(is_excused: Excuse, check: impl FnOnce(&mut Findings)) -> Vec<FieldError> {
         let errors = RefCell::default();
-        check(&mut Findings { errors: &errors, path: FieldPath::default() });
+        check(&mut Findings { errors: &errors, is_excused, path: FieldPath::default() });
         errors.into_inner()
     }
 
@@ -50,13 +58,14 @@ impl<'a> Findings<'a> {
 
     fn below(&self, step: Step) -> Findings<'a> {
         let steps = self.path.0.iter().cloned().chain([step]);
-        Findings { errors: self.errors, path: FieldPath(steps.collect()) }
+        Findings { errors: self.errors, is_excused: self.is_excused, path: FieldPath(steps.collect()) }
     }
 
     pub(crate) fn add(&mut self, problem: Problem) {
         let mut errors = self.errors.borrow_mut();
         if errors.len() < MAX_ERRORS {
-            errors.push(FieldError { path: self.path.clone(), problem });
+            let error = FieldError { path: self.path.clone(), problem };
+            errors.extend(Some(error).filter(|error| !(self.is_excused)(error)));
         }
     }
 

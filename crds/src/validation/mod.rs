@@ -11,7 +11,7 @@ use serde_json::Value;
 
 pub use self::{
     caution::{Caution, SET_LABEL},
-    findings::{FieldError, Findings},
+    findings::{Excuse, FieldError, Findings},
     names::NameRule,
     path::{FieldPath, Step},
     problem::Problem,
@@ -37,11 +37,17 @@ pub struct Checked<R> {
 }
 
 /// Reads a manifest as an `R`, or returns its mistakes. A field that is null counts as absent.
-pub fn check<R: Resource>(
+pub fn check<R: Resource>(manifest: Value, unknown: UnknownFields) -> Result<Checked<R>, Vec<FieldError>> {
+    check_excusing(manifest, unknown, &|_| false)
+}
+
+/// The same, with some mistakes let pass. An unknown field is left out of the object either way.
+pub fn check_excusing<R: Resource>(
     mut manifest: Value,
     unknown: UnknownFields,
+    is_excused: Excuse,
 ) -> Result<Checked<R>, Vec<FieldError>> {
-    let mut errors = Findings::collect(|findings| {
+    let mut errors = Findings::collect_excusing(is_excused, |findings| {
         for (field, wanted) in [("apiVersion", R::API_VERSION), ("kind", R::KIND)] {
             if manifest[field].as_str().is_some_and(|given| given != wanted) {
                 findings.at(field).add(Problem::not_one_of(&manifest[field], &[wanted]));
@@ -63,7 +69,7 @@ pub fn check<R: Resource>(
         let problem = Problem::Unreadable(error.inner().to_string());
         vec![FieldError { path: FieldPath::from(error.path()), problem }]
     })?;
-    let errors = Findings::collect(|findings| {
+    let errors = Findings::collect_excusing(is_excused, |findings| {
         check_size::<R>(size).into_iter().for_each(|problem| findings.add(problem));
         object.metadata().validate(R::NAME_RULE, &mut findings.at("metadata"));
 

@@ -1,0 +1,54 @@
+//! Which changes to a Job begin a new run. The controller acts on them, and the API notes who made them.
+
+use super::{JobSpec, Rerun, TaskTemplate};
+use crate::{MEMORY, Resources};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Restart {
+    No,
+    /// Instances that have succeeded or are running are kept.
+    Unfinished,
+    Everything,
+}
+
+impl Restart {
+    pub fn between(old: &JobSpec, new: &JobSpec) -> Self {
+        if old.mode != new.mode || old.gang != new.gang {
+            return Self::Everything;
+        }
+        let last_token = old.rerun.as_ref().map(|rerun| rerun.token.as_str());
+        Self::for_template(&old.task, &new.task).max(Self::for_token(last_token, new.rerun.as_ref()))
+    }
+
+    pub fn for_token(last_token: Option<&str>, rerun: Option<&Rerun>) -> Self {
+        match rerun {
+            Some(rerun) if Some(rerun.token.as_str()) == last_token => Self::No,
+            Some(rerun) if rerun.failed_only => Self::Unfinished,
+            Some(_) => Self::Everything,
+            None => Self::No,
+        }
+    }
+
+    pub fn for_template(old: &TaskTemplate, new: &TaskTemplate) -> Self {
+        let work = |template: &TaskTemplate| {
+            let mut work = template.clone();
+            work.resources = Resources::default();
+            work.timeout = None;
+            work.stop_grace_period = None;
+            work.env.iter_mut().for_each(|variable| drop(variable.value.take_if(|value| value.is_empty())));
+            work
+        };
+        // Writing out the default for memory is a change, because it makes it a limit.
+        let limits = |template: &TaskTemplate| {
+            let limits_memory = template.resources.0.contains_key(MEMORY);
+            (template.reservation(), limits_memory, template.timeout.clone(), template.stop_grace_period())
+        };
+        if work(old) != work(new) {
+            Self::Everything
+        } else if limits(old) != limits(new) {
+            Self::Unfinished
+        } else {
+            Self::No
+        }
+    }
+}
