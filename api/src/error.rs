@@ -54,6 +54,8 @@ pub enum ApiError {
     Expired(#[from] Expired),
     #[error("{0}")]
     Unavailable(String),
+    #[error("{0}; delete it, or put a whole object in its place with `kubectl replace`")]
+    Unreadable(#[from] records::Unreadable),
 }
 
 const FROZEN: &str = "field is immutable; delete the object, and create it again";
@@ -91,6 +93,7 @@ impl ApiError {
             Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "RequestEntityTooLarge"),
             Self::Expired(_) => (StatusCode::GONE, "Expired"),
             Self::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, "ServiceUnavailable"),
+            Self::Unreadable(_) => (StatusCode::INTERNAL_SERVER_ERROR, "StorageReadError"),
         }
     }
 

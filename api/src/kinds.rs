@@ -8,6 +8,7 @@ use crds::{
     Task, Time,
 };
 use jiff::Timestamp;
+use records::Unreadable;
 use serde::Serialize;
 use serde_json::Value;
 use store::{Entry, Key, Store};
@@ -247,6 +248,8 @@ pub struct Kind {
     pub columns: &'static [Column],
     pub schema: fn() -> Arc<Value>,
     pub cells: fn(&[u8], Timestamp) -> Vec<Value>,
+    /// Whether a stored value decodes as this kind.
+    pub verify: fn(&Entry) -> Result<(), Unreadable>,
     pub admit: fn(Submission) -> Result<Admitted>,
     /// A stored object after a delete that may add a finalizer: marked, or `None` if it can go at once.
     pub after_delete: fn(&[u8], Option<&str>, Time) -> Option<Bytes>,
@@ -270,13 +273,15 @@ impl Kind {
             columns: R::COLUMNS,
             schema: crds::schema::<R>,
             cells: columns::cells::<R>,
+            verify: verify::<R>,
             admit: admission::admit::<R>,
             after_delete: admission::after_delete::<R>,
         }
     }
 
     const fn view<R: Served, Stored: Resource>(projection: Projection) -> Self {
-        Self { stored_as: Stored::PLURAL, projection: Some(projection), ..Self::of::<R>() }
+        let projection = Some(projection);
+        Self { stored_as: Stored::PLURAL, projection, verify: verify::<Stored>, ..Self::of::<R>() }
     }
 
     pub fn allows(&self, verb: Verb) -> bool {
@@ -295,6 +300,10 @@ impl Kind {
     pub fn key(&self, namespace: Option<&str>, name: &str) -> Key {
         records::keys::object(self.stored_as, namespace, name)
     }
+}
+
+fn verify<R: Resource>(entry: &Entry) -> Result<(), Unreadable> {
+    records::read::<R>(&entry.key, &entry.value).map(drop)
 }
 
 impl PartialEq for Kind {

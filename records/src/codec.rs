@@ -4,7 +4,7 @@
 use std::{collections::BTreeMap, io::Write};
 
 use bytes::Bytes;
-use crds::{Binary, ConfigMap, InputKind, Secret, Task};
+use crds::{Binary, ConfigMap, InputKind, ObjectMeta, Secret, Task};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use store::Version;
 
@@ -54,14 +54,23 @@ pub fn decode_input(kind: InputKind, key: &str, value: &[u8]) -> Option<BTreeMap
     }
 }
 
+/// The position of the brace that opens a stored object's metadata. Only `apiVersion` and `kind` come before it.
+fn metadata_start(object: &[u8]) -> Option<usize> {
+    const METADATA: &[u8] = b"\"metadata\":{";
+    Some(object.windows(METADATA.len()).position(|window| window == METADATA)? + METADATA.len() - 1)
+}
+
+/// A stored object's metadata, which is often whole when the rest is [`Unreadable`].
+pub fn salvage_metadata(object: &[u8]) -> Option<ObjectMeta> {
+    let mut rest = serde_json::Deserializer::from_slice(&object[metadata_start(object)?..]);
+    ObjectMeta::deserialize(&mut rest).ok()
+}
+
 /// Appends a stored object with its `resourceVersion`, without parsing it.
 pub fn write_versioned(out: &mut Vec<u8>, object: &[u8], version: Version) {
-    // Only `apiVersion` and `kind` come before it, and metadata always has a name.
-    const METADATA: &[u8] = b"\"metadata\":{";
-    let Some(start) = object.windows(METADATA.len()).position(|window| window == METADATA) else {
-        return out.extend_from_slice(object);
-    };
-    let (head, rest) = object.split_at(start + METADATA.len());
+    let Some(start) = metadata_start(object) else { return out.extend_from_slice(object) };
+    // Metadata always has a name, so a field follows the comma.
+    let (head, rest) = object.split_at(start + 1);
     out.extend_from_slice(head);
     write!(out, "\"resourceVersion\":\"{version}\",").expect("a Vec takes every write");
     out.extend_from_slice(rest);

@@ -8,6 +8,8 @@ pub mod keys;
 mod peers;
 mod unknown;
 
-pub use codec::{Unreadable, decode, decode_input, edit, encode, owner_uid, read, write_versioned};
+pub use codec::{
+    Unreadable, decode, decode_input, edit, encode, owner_uid, read, salvage_metadata, write_versioned,
+};
 pub use peers::Peers;
 pub use unknown::Unknown;
