@@ -53,7 +53,7 @@ pub struct CronJobSpec {
     /// While true, no Job is made. The times that pass meanwhile are not made up.
     #[serde(default)]
     pub suspend: bool,
-    /// How many finished Jobs are kept. The oldest go first.
+    /// How many finished Jobs are kept, beside those that another waits for. The oldest go first.
     #[serde(default = "default_keep_jobs")]
     #[schemars(range(min = 1))]
     pub keep_jobs: u32,
@@ -134,7 +134,7 @@ pub struct CronJobStatus {
     /// The next time of the schedule. Absent while it is suspended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_schedule_time: Option<Time>,
-    /// Why the latest time was skipped, if it was.
+    /// Why the latest time was skipped or has to wait, or that the clock went back.
     #[serde(skip_serializing_if = "Chain::is_empty")]
     pub reasons: Chain,
 }

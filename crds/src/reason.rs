@@ -89,7 +89,7 @@ reasons! {
     WaitingForDependency: "A Job in `after` has yet to succeed.",
     DependencyCycle: "Jobs wait for each other, so none of them can start.",
     Skipped: "A CronJob made no Job for a scheduled time.",
-    StillRunning: "An earlier Job had not finished, and concurrencyPolicy is Forbid.",
+    StillRunning: "An earlier Job had not finished or stopped, and the CronJob allows no overlap.",
     StartingDeadlineExceeded: "The time was missed by more than startingDeadline.",
     NoAgents: "No agent has joined.",
     AgentUnavailable: "The agent takes no work.",

@@ -1,14 +1,17 @@
 //! The objects that the collector may have to act on. Most have no owner, mark or time limit, and are not held.
 
-use std::collections::{BTreeSet, HashMap};
+use std::{
+    collections::{BTreeSet, HashMap},
+    time::Instant,
+};
 
-use crds::{Duration, OwnerReference, Time};
-use jiff::Timestamp;
-use serde::Deserialize;
+use crds::{Duration, OwnerReference, Phase, Time};
+use serde::{Deserialize, de::IgnoredAny};
 use store::{Entry, Key, Version};
 
+use super::expiry::{Expiry, Waiters};
 use crate::{
-    kinds::{KINDS, Kind, Verb},
+    kinds::{JOB, KINDS, Kind, Verb},
     objects::Scope,
 };
 
@@ -45,23 +48,28 @@ impl Metadata {
 #[serde(rename_all = "camelCase", default)]
 struct Spec {
     ttl_after_finished: Option<Duration>,
+    after: Vec<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct Status {
     observed_generation: u64,
+    phase: String,
     finished_at: Option<Time>,
 }
 
 impl Stored {
     /// A status that is behind the spec may describe a run that is about to be replaced.
-    fn expires_at(&self) -> Option<Timestamp> {
+    fn expiry(&self) -> Option<Expiry> {
         let finished = self
             .status
             .finished_at
             .filter(|_| self.status.observed_generation == self.metadata.generation)?;
-        finished.0.checked_add(self.spec.ttl_after_finished.as_ref()?.get()).ok()
+        let ttl = self.spec.ttl_after_finished.as_ref()?.get();
+        let has_succeeded = self.status.phase == Phase::Succeeded.to_string();
+        let outcome = if has_succeeded { Phase::Succeeded } else { Phase::Failed };
+        Some(Expiry { finished: finished.0, seen: Instant::now(), ttl, outcome })
     }
 }
 
@@ -70,7 +78,7 @@ pub struct Object {
     pub key: Key,
     pub version: Version,
     pub metadata: Metadata,
-    pub expires_at: Option<Timestamp>,
+    pub expiry: Option<Expiry>,
 }
 
 impl Object {
@@ -102,8 +110,9 @@ pub struct Index {
     objects: HashMap<Key, Object>,
     /// By the key of the owner that they name.
     dependents: HashMap<Key, BTreeSet<Key>>,
-    timers: BTreeSet<(Timestamp, Key)>,
-    timer_of: HashMap<Key, Timestamp>,
+    pub waiters: Waiters,
+    timers: BTreeSet<(Instant, Key)>,
+    timer_of: HashMap<Key, Instant>,
 }
 
 impl Index {
@@ -124,14 +133,22 @@ impl Index {
             }
             due.insert(owner);
         }
-        let (Some(entry), Some(kind)) = (entry, collected_kind(key)) else { return };
+        let (Some(entry), Some(kind)) = (entry, collected_kind(key)) else {
+            return self.waiters.remove(key, due);
+        };
+        // A Job that cannot be read goes on waiting for what it did.
         let Some(stored) = records::decode::<Stored>(key, &entry.value) else { return };
-        let expires_at = stored.expires_at();
+        if *kind != JOB || stored.spec.after.is_empty() {
+            self.waiters.remove(key, due);
+        } else if let Some(job) = records::decode(key, &entry.value) {
+            self.waiters.put(key, &job, due);
+        }
+        let expiry = stored.expiry();
         let object =
-            Object { kind, key: key.clone(), version: entry.version, metadata: stored.metadata, expires_at };
+            Object { kind, key: key.clone(), version: entry.version, metadata: stored.metadata, expiry };
         if object.metadata.deletion_timestamp.is_some() {
             due.extend(self.dependents.get(key).into_iter().flatten().cloned());
-        } else if expires_at.is_none() && object.metadata.owner_references.is_empty() {
+        } else if expiry.is_none() && object.metadata.owner_references.is_empty() {
             return;
         }
         for owner in object.owner_keys() {
@@ -141,7 +158,7 @@ impl Index {
         due.insert(key.clone());
     }
 
-    pub fn wake_at(&mut self, key: Key, time: Timestamp) {
+    pub fn wake_at(&mut self, key: Key, time: Instant) {
         self.cancel_timer(&key);
         self.timers.insert((time, key.clone()));
         self.timer_of.insert(key, time);
@@ -153,11 +170,11 @@ impl Index {
         }
     }
 
-    pub fn next_wake(&self) -> Option<Timestamp> {
+    pub fn next_wake(&self) -> Option<Instant> {
         self.timers.first().map(|(time, _)| *time)
     }
 
-    pub fn take_ripe(&mut self, now: Timestamp) -> Vec<Key> {
+    pub fn take_ripe(&mut self, now: Instant) -> Vec<Key> {
         let ripe: Vec<_> =
             self.timers.iter().take_while(|(time, _)| *time <= now).map(|(_, key)| key.clone()).collect();
         ripe.iter().for_each(|key| self.cancel_timer(key));

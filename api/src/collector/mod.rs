@@ -2,13 +2,14 @@
 //! deleted namespaces. Each write names the version that it was decided on, so any number of servers may
 //! do this at once.
 
+mod expiry;
 mod index;
 mod steps;
 
 use std::{
     collections::{BTreeSet, HashMap},
     convert::Infallible,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use futures::{StreamExt, stream};
@@ -37,11 +38,13 @@ use crate::{
 /// Between two looks at the store, so that a busy one costs little.
 const PAUSE: Duration = Duration::from_millis(50);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
+/// Timers do not follow the wall clock, which may jump ahead, as after a machine has slept.
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
 /// When to look at an object again, if it does not change first.
 enum Later {
     Never,
-    At(Timestamp),
+    At(Instant),
     AfterAnyWrite,
 }
 
@@ -63,12 +66,12 @@ async fn follow(store: &Store) -> Result<Infallible, Expired> {
     }
     loop {
         take_in(feed.drain()?, &mut index, &mut due);
-        let now = Timestamp::now();
+        let now = Instant::now();
         due.extend(index.take_ripe(now));
         let steps: Vec<_> = std::mem::take(&mut due)
             .iter()
             .filter_map(|key| index.get(key))
-            .map(|object| settle(store, object, steps::next(store, &index, object, now)))
+            .map(|object| settle(store, object, steps::next(store, &index, object, Timestamp::now(), now)))
             .collect();
         for (key, later) in stream::iter(steps).buffer_unordered(CONCURRENT_DELETES).collect::<Vec<_>>().await
         {
@@ -79,8 +82,7 @@ async fn follow(store: &Store) -> Result<Infallible, Expired> {
             }
         }
         sleep(PAUSE).await;
-        let wait =
-            index.next_wake().map(|at| Timestamp::now().duration_until(at).try_into().unwrap_or_default());
+        let wait = index.next_wake().map(|at| at.saturating_duration_since(Instant::now()));
         drop(timeout(wait.unwrap_or(Duration::MAX), feed.moved()).await);
     }
 }
@@ -104,7 +106,7 @@ async fn settle(store: &Store, object: &Object, step: Step) -> (Key, Later) {
         match error {
             // The change that got in first brings the object up again.
             ApiError::Conflict(..) | ApiError::NotFound(..) | ApiError::Forbidden(_) => Later::Never,
-            _ => Later::At(Timestamp::now() + RETRY_PAUSE),
+            _ => Later::At(Instant::now() + RETRY_PAUSE),
         }
     });
     (object.key.clone(), later)
@@ -114,7 +116,7 @@ async fn perform(store: &Store, object: &Object, step: Step) -> Result<Later> {
     let Object { metadata, version, .. } = object;
     match step {
         Step::Rest => {}
-        Step::WaitUntil(time) => return Ok(Later::At(time)),
+        Step::WaitFor(left) => return Ok(Later::At(Instant::now() + left.min(LONGEST_WAIT))),
         Step::WaitForTasks => return Ok(Later::AfterAnyWrite),
         Step::Delete(policy) => {
             let preconditions =

@@ -1,5 +1,7 @@
 //! Decides what one object needs next. It reads the store, and writes nothing.
 
+use std::time::{Duration, Instant};
+
 use crds::{OwnerReference, Task};
 use jiff::Timestamp;
 use store::Store;
@@ -14,7 +16,7 @@ const TASKS_AT_ONCE: usize = 256;
 
 pub enum Step {
     Rest,
-    WaitUntil(Timestamp),
+    WaitFor(Duration),
     WaitForTasks,
     Delete(Propagation),
     /// Drop every owner reference but these.
@@ -34,7 +36,7 @@ enum Owner {
     Orphaning,
 }
 
-pub fn next(store: &Store, index: &Index, object: &Object, now: Timestamp) -> Step {
+pub fn next(store: &Store, index: &Index, object: &Object, wall: Timestamp, now: Instant) -> Step {
     let references = &object.metadata.owner_references;
     let owners: Vec<_> = references.iter().map(|reference| owner(store, object, reference)).collect();
     let keeping = |wanted: fn(Owner) -> bool| {
@@ -47,9 +49,10 @@ pub fn next(store: &Store, index: &Index, object: &Object, now: Timestamp) -> St
     } else if object.metadata.deletion_timestamp.is_some() {
         finish_deletion(store, index, object)
     } else if owners.iter().all(|owner| *owner == Owner::Present) {
-        match object.expires_at {
-            Some(time) if time <= now => Step::Delete(Propagation::Background),
-            Some(time) => Step::WaitUntil(time),
+        let expiry = object.expiry.filter(|expiry| !index.waiters.need(&object.key, expiry.outcome));
+        match expiry.map(|expiry| expiry.left(wall, now)) {
+            Some(Duration::ZERO) => Step::Delete(Propagation::Background),
+            Some(left) => Step::WaitFor(left),
             None => Step::Rest,
         }
     } else if owners.contains(&Owner::Present) {

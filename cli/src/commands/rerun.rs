@@ -1,7 +1,7 @@
 //! `rerun`.
 
 use anyhow::ensure;
-use crds::{CronJob, Job, Time};
+use crds::{CRON_JOB_LABEL, ConcurrencyPolicy, CronJob, Job, Time};
 use http::Method;
 use serde_json::{Value, json};
 use uuid::Uuid;
@@ -49,6 +49,9 @@ pub async fn run_now(client: &Client, addresses: &[Address]) -> anyhow::Result<V
     let cron_jobs =
         objects.map(|(_, object)| serde_json::from_value(object)).collect::<Result<Vec<CronJob>, _>>()?;
     let time = free_time(client, &cron_jobs).await?;
+    for cron_job in cron_jobs.iter().filter(|it| it.spec.concurrency_policy != ConcurrencyPolicy::Allow) {
+        warn_of_overlap(client, cron_job).await?;
+    }
     let mut jobs = Vec::new();
     for job in cron_jobs.iter().map(|cron_job| cron_job.job_for(time)) {
         let address = Address::of(&JOB, &job.metadata);
@@ -63,6 +66,20 @@ pub async fn run_now(client: &Client, addresses: &[Address]) -> anyhow::Result<V
         jobs.push(client.write(Method::POST, &address.collection(), &[], &job).await?);
     }
     Ok(jobs)
+}
+
+async fn warn_of_overlap(client: &Client, cron_job: &CronJob) -> anyhow::Result<()> {
+    let address = Address::of(&CRON_JOB, &cron_job.metadata);
+    let selector = format!("{CRON_JOB_LABEL}={}", address.name);
+    let collection = JOB.path(cron_job.metadata.namespace.as_deref());
+    let jobs: Vec<Job> = client.list(&collection, &[("labelSelector", &selector)]).await?;
+    for job in jobs.iter().filter(|job| !job.status.phase.is_finished() || job.status.running > 0) {
+        output::note(format_args!(
+            "warning: job/{} has not ended, and the new Job runs beside it although {address} has concurrencyPolicy {}",
+            job.metadata.name, cron_job.spec.concurrency_policy
+        ));
+    }
+    Ok(())
 }
 
 /// This minute or, if that has a Job already, a second of it. No schedule has those.

@@ -6,7 +6,7 @@ use crds::{Chain, CronJob, Dependency, Job, JobStatus, Link, Phase, Reason, Reso
 use records::keys;
 use store::Key;
 
-use super::visit::Visit;
+use super::{cron, visit::Visit};
 use crate::state::{JobEntry, StoredJob, Verdict};
 
 /// The search for a cycle gives up after this many Jobs.
@@ -54,7 +54,8 @@ impl Visit<'_> {
         })
     }
 
-    /// Wakes the Jobs that wait for this one, if its new status could make a difference to them.
+    /// Wakes the Jobs that wait for this one, if its new status could make a difference to them, and the
+    /// CronJobs that keep a Job for it.
     pub fn tell_dependents(&mut self, job: &StoredJob, before: &JobStatus) {
         let gist = |status: &JobStatus| {
             let failure = (status.phase == Phase::Failed).then(|| status.reasons.clone());
@@ -71,6 +72,7 @@ impl Visit<'_> {
         if self.agenda.is_awaited(&job.key) && gist(before) != gist(&job.object.status) {
             self.agenda.announce_job(&job.key);
         }
+        self.crons.touch_keepers(&job.key);
     }
 
     fn other(&self, key: &str) -> Option<(&JobEntry, &Job)> {
@@ -81,23 +83,26 @@ impl Visit<'_> {
     fn standing(&self, job: &Job, dependency: &Dependency, key: &str, name: &str) -> Standing {
         match self.other(key) {
             Some((_, other)) => standing_of(job, dependency, other),
-            None => self.never_scheduled(job, dependency, name).map_or_else(
-                || Standing::Unmet(format!("job/{name} does not exist yet")),
-                |reasons| Standing::Failed(reasons.into()),
-            ),
+            None => known_failure(job, name)
+                .or_else(|| self.never_scheduled(job, dependency, name).map(Verdict::from))
+                .map_or_else(|| Standing::Unmet(format!("job/{name} does not exist yet")), Standing::Failed),
         }
     }
 
     /// Waiting for a time that its CronJob has passed over would hold up the later times for good.
     fn never_scheduled(&self, job: &Job, dependency: &Dependency, name: &str) -> Option<Chain> {
         let (cron_name, time) = dependency.cron_job.as_ref().zip(job.scheduled_time())?;
+        // A clock that was ahead made this Job for a time that is yet to come.
+        let is_premature = job.metadata.creation_timestamp.is_some_and(|at| cron::is_far_ahead(at, self.now));
         let has_passed = |CronJob { metadata, status, .. }: &CronJob| {
             Some(status.observed_generation) == metadata.generation
                 && status.next_schedule_time.is_none_or(|next| next > time)
         };
         let message = match self.crons.all.get(&cron_key(job, cron_name)) {
             None => format!("there is no cronjob/{cron_name}"),
-            Some(cron) if has_passed(&cron.object) => format!("cronjob/{cron_name} has no Job for {time}"),
+            Some(cron) if is_premature || has_passed(&cron.object) => {
+                format!("cronjob/{cron_name} has no Job for {time}")
+            }
             Some(_) => return None,
         };
         let cause = Chain::from(Link::new(Reason::NotScheduled, message));
@@ -154,6 +159,18 @@ impl Visit<'_> {
     }
 }
 
+/// A Job that failed and was then deleted has still failed.
+fn known_failure(job: &Job, name: &str) -> Option<Verdict> {
+    let status = &job.status;
+    let is_current = Some(status.observed_generation) == job.metadata.generation;
+    (is_current && status.reasons.first() == Some(&failure_of(name)))
+        .then(|| Verdict { reasons: status.reasons.clone(), fault: status.fault })
+}
+
+fn failure_of(name: &str) -> Link {
+    Link::new(Reason::DependencyFailed, format!("job/{name} failed"))
+}
+
 fn is_in_cycle(status: &JobStatus) -> bool {
     status.reasons.contains_reason(Reason::DependencyCycle)
 }
@@ -186,8 +203,8 @@ fn standing_of(job: &Job, dependency: &Dependency, other: &Job) -> Standing {
         Phase::Running if status.is("Ready") => return Standing::Met,
         Phase::Suspended => return Standing::Unmet(format!("job/{name} is suspended")),
         Phase::Failed => {
-            let mut reasons =
-                status.reasons.clone().under(Reason::DependencyFailed, format!("job/{name} failed"));
+            let mut reasons = status.reasons.clone();
+            reasons.0.insert(0, failure_of(name));
             if reasons.len() > MAX_LINKS {
                 reasons.0.remove(MAX_LINKS / 2);
             }

@@ -62,6 +62,8 @@ pub struct Draft {
     pub visited: Vec<Uid>,
     /// The Jobs whose keys have been written.
     pub written: HashSet<Uid>,
+    /// The Tasks that it deletes.
+    pub dropped: HashSet<Key>,
     pub examined: Vec<Key>,
 }
 

@@ -10,9 +10,9 @@ use crds::{Chain, JobSpec, Link, Reason};
 
 use super::visit::Visit;
 
-/// For the kill to take effect, and for a clock that runs slow.
-fn margin(lease: Duration) -> Duration {
-    (lease / 10).max(Duration::from_secs(1))
+/// The lease, and a margin for the kill to take effect and for a clock that runs slow.
+pub fn longest(lease: Duration) -> Duration {
+    lease + (lease / 10).max(Duration::from_secs(1))
 }
 
 impl Visit<'_> {
@@ -25,7 +25,7 @@ impl Visit<'_> {
 
     pub fn outstanding_lease(&mut self, spec: &JobSpec) -> Option<Chain> {
         let granted = self.entry.stray_lease.filter(|_| spec.exclusive)?;
-        let left = (granted + self.agent_timeout + margin(self.agent_timeout)).saturating_sub(self.listened);
+        let left = (granted + longest(self.agent_timeout)).saturating_sub(self.listened);
         if left.is_zero() {
             return None;
         }

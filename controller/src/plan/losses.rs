@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crds::{Ending, Time};
 
-use super::draft::Draft;
+use super::{clock, draft::Draft};
 use crate::State;
 
 /// A Task that its agent says nothing about is given up after one to two of these.
@@ -22,9 +22,11 @@ impl State {
             return;
         }
         self.launches.0 = Some(now);
+        // A time that lies ahead is from before the clock went back, which was before the last look.
+        let is_old = |placed: Time| placed < last_look || clock::is_ahead(placed.0, now.1.0);
         for (_, uid) in &self.fleet.busy {
             if let Some(job) = self.jobs.get_mut(uid) {
-                self.fleet.suspect.extend(job.tasks.expire_launches(last_look));
+                self.fleet.suspect.extend(job.tasks.expire_launches(is_old));
             }
         }
     }

@@ -4,6 +4,7 @@
 //! [`State::undo`] reads the written keys back from the store.
 
 mod after;
+mod clock;
 mod conditions;
 mod count;
 mod cron;

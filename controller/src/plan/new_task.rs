@@ -35,6 +35,19 @@ impl Visit<'_> {
         Task::new(metadata, spec)
     }
 
+    /// A deleted Job of the same name may have left Tasks behind, and its uid may begin alike.
+    fn unused_name(&self, task: &Task, instance: u32, attempt: u32) -> String {
+        let mut tag = self.entry.turn.uid.clone();
+        loop {
+            let name = format!("{}-{tag:.6}-{}-{instance}-{attempt}", task.spec.job, task.spec.run);
+            let key = keys::object(Task::PLURAL, task.metadata.namespace.as_deref(), &name);
+            if !self.owners.contains_key(&key) && !self.draft.dropped.contains(&key) {
+                return name;
+            }
+            tag = Uuid::new_v5(&Uuid::nil(), tag.as_bytes()).to_string().into();
+        }
+    }
+
     /// Fills `task` in for the agent at this index, and writes it.
     pub fn create_task(
         &mut self,
@@ -46,7 +59,7 @@ impl Visit<'_> {
     ) {
         let Some(member) = self.fleet.member_at(agent) else { return };
         let job_uid = &self.entry.turn.uid;
-        let name = format!("{}-{job_uid:.6}-{}-{instance}-{attempt}", task.spec.job, task.spec.run);
+        let name = self.unused_name(task, instance, attempt);
         // After a restore a name comes round again, and an agent may remember it. A version never does.
         let uid = Uuid::new_v5(&Uuid::nil(), format!("{job_uid}/{name}/{}", member.agent.version).as_bytes());
         (task.metadata.name, task.metadata.uid) = (name, uid.to_string());

@@ -8,7 +8,7 @@ use jiff::SignedDuration;
 use records::keys;
 use store::Key;
 
-use super::visit::Visit;
+use super::{clock, visit::Visit};
 use crate::{
     amounts::Amounts,
     clearing::{self, Goal, Unit},
@@ -43,6 +43,7 @@ impl Visit<'_> {
         let review_at =
             |chosen: Time| chosen.0.checked_add(chosen.0.duration_since(since.0).max(PATIENCE)).ok();
         let chosen_at = self.entry.promise().and_then(|promise| promise.chosen_at);
+        let chosen_at = chosen_at.filter(|at| !clock::is_ahead(at.0, self.now));
         let standing = chosen_at.filter(|at| review_at(*at).is_none_or(|review| self.now < review));
 
         let mut units = self.overtakers(job, since);

@@ -82,7 +82,8 @@ impl State {
             condition("Ready", agent.is_ready(), agent.readiness()),
             condition("Drained", drain && is_empty, (progress.into(), String::new())),
         ];
-        let began = drain.then(|| status.drain_started_at.unwrap_or(Time::whole_milliseconds(now)));
+        let began = status.drain_started_at.filter(|at| !super::clock::is_ahead(at.0, now));
+        let began = drain.then(|| began.unwrap_or(Time::whole_milliseconds(now)));
         if (&status.allocated, &status.conditions, status.drain_started_at)
             != (&allocated, &conditions, began)
         {

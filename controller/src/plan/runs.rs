@@ -12,6 +12,7 @@ impl Visit<'_> {
     /// The run that the spec calls for, which is a new one after certain changes, and what it waits for.
     pub fn current_run(&mut self, job: &mut StoredJob, may_begin: bool) -> (Run, Option<Verdict>) {
         let mut run = self.entry.run.clone().unwrap_or_default();
+        self.forget_times_ahead(&job.object.spec, &mut run);
         let mut blocker = if may_begin { self.follow_spec(job, &mut run) } else { None };
         job.hold_over(self.entry.templates.get(&run.number).filter(|_| run.is_held_over()));
         if !run.cleared && run.halt.is_none() {

@@ -68,6 +68,7 @@ impl Findings {
         status.pending = tally.unfinished.len() as u32 - status.running;
         (status.succeeded, status.failed) = (tally.succeeded, tally.failed.len() as u32);
         status.failed_instances = Progress::as_ranges(&tally.failed);
+        status.submitted_by.clone_from(&job.status.submitted_by);
         status.ready = self.service.as_ref().map(|service| service.ready.min(status.running));
         status.updated = self.service.as_ref().map(|service| service.updated.min(status.running));
 

@@ -3,7 +3,7 @@
 use records::keys;
 use store::Key;
 
-use super::{draft::Room, visit::Visit};
+use super::{draft::Room, leases, visit::Visit};
 
 impl Visit<'_> {
     /// For a Job that is gone. Its live Tasks are kept, holding their resources, until they have ended.
@@ -11,12 +11,25 @@ impl Visit<'_> {
         self.stop_all();
         self.keep_room(None);
         self.drop_peers_unless(false);
-        self.entry.tasks.uncounted.clear();
+        for (_, key) in std::mem::take(&mut self.entry.tasks.uncounted) {
+            self.note_stray_lease(&key);
+            self.pass_on_stray_lease(keys::namespace_of(&key));
+        }
+        self.pass_on_stray_lease(&self.entry.turn.namespace.clone());
         self.drop_surplus(0, 0);
         if self.entry.run.is_some() && self.claim(Room::DELETE) {
             self.draft.txn.delete(keys::run(&self.entry.turn.uid));
             self.entry.run = None;
         }
+    }
+
+    /// The Job may have been a CronJob's, whose next has to wait for the lease too.
+    fn pass_on_stray_lease(&mut self, namespace: &str) {
+        let Some(granted) = self.entry.stray_lease else { return };
+        let leases = &mut self.crons.stray_leases;
+        let latest = leases.entry(namespace.into()).or_default();
+        *latest = granted.max(*latest);
+        leases.retain(|_, granted| *granted + leases::longest(self.agent_timeout) > self.listened);
     }
 
     /// Drops finished Tasks beyond `keep`, templates that nothing runs, and the progress of earlier runs.
@@ -62,6 +75,7 @@ impl Visit<'_> {
         let has_room = self.claim(Room::DELETE);
         if has_room {
             self.draft.txn.delete(key.clone());
+            self.draft.dropped.insert(key.clone());
             self.entry.tasks.remove(key, self.fleet);
             self.owners.remove(key);
         }

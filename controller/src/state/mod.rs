@@ -95,7 +95,8 @@ impl State {
     }
 
     pub fn set_clock(&mut self, clock: Clock) {
-        self.clock = clock;
+        let before = std::mem::replace(&mut self.clock, clock);
+        self.reset_timers_if_behind(before.wall);
     }
 
     pub fn observe(&mut self, agent: &str, sighting: Sighting) {

@@ -81,6 +81,13 @@ impl Progress {
         self.retries.range(later).map(|(_, at, instance)| (*at, *instance))
     }
 
+    pub fn end_backoffs_beyond(&mut self, latest: Timestamp) {
+        // Only the newest run's instances can be backing off, and those come last.
+        while self.retries.last().is_some_and(|(_, at, _)| *at > latest) {
+            self.retries.pop_last();
+        }
+    }
+
     pub fn succeed(&mut self, instance: u32) {
         self.forget(instance);
         self.succeeded.insert(instance);

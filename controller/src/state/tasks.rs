@@ -169,6 +169,9 @@ impl JobTasks {
 
     /// Returns when the next one ends.
     pub fn end_probations(&mut self, now: Timestamp) -> Option<Timestamp> {
+        // The clock may have been set back.
+        let latest = now.checked_add(PROBATION).unwrap_or(now);
+        self.probation.values_mut().for_each(|until| *until = latest.min(*until));
         self.probation.retain(|_, until| *until > now);
         self.probation.values().min().copied()
     }
@@ -183,12 +186,12 @@ impl JobTasks {
                 .count() as u32
     }
 
-    /// Marks the Tasks that were placed before this time and never taken up, and returns their agents.
-    pub fn expire_launches(&mut self, before: Time) -> Vec<Arc<str>> {
+    /// Marks the Tasks that were placed too long ago and never taken up, and returns their agents.
+    pub fn expire_launches(&mut self, is_old: impl Fn(Time) -> bool) -> Vec<Arc<str>> {
         if self.live_by_run.values().all(|census| census.unstarted == 0) {
             return Vec::new();
         }
-        let late = self.all.values_mut().filter(|task| task.unstarted && task.placed_at < before);
+        let late = self.all.values_mut().filter(|task| task.unstarted && is_old(task.placed_at));
         late.map(|task| {
             task.expired = true;
             task.agent.clone()

@@ -254,6 +254,12 @@ impl Cluster {
         }
     }
 
+    /// Sets the wall clock, with no time passing.
+    pub fn step_clock(&mut self, by: jiff::SignedDuration) {
+        self.clock.wall += by;
+        self.state.set_clock(self.clock);
+    }
+
     pub fn wait(&mut self, seconds: u64) {
         self.advance(seconds);
         self.settle();

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use crds::{CronJob, CronJobStatus, Ending::*, Job, Phase};
-use jiff::{Timestamp, tz::TimeZone};
+use crds::{Agent, CronJob, CronJobStatus, Ending::*, Job, Phase, Time};
+use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 use serde_json::{Value, json};
 
-use crate::cluster::Cluster;
+use crate::{clocks::YEAR, cluster::Cluster};
 
 /// The clock starts at 08:00 UTC on 15 January 2027.
 fn schedule(cluster: &mut Cluster, name: &str, spec: Value) {
@@ -89,7 +89,7 @@ fn suspended_times_are_not_made_up_and_a_deleted_job_is_not_made_again() {
     assert_eq!(cluster.live()[0].spec.scheduled_time.unwrap().to_string(), "2027-01-15T11:00:00Z");
 
     cluster.remove(&cluster.all::<Job>()[0]);
-    cluster.clock.wall -= jiff::SignedDuration::from_mins(10);
+    cluster.clock.wall -= SignedDuration::from_mins(10);
     cluster.restart();
     cluster.settle();
     cluster.wait(1200);
@@ -130,6 +130,184 @@ fn a_dependency_on_a_cron_job_that_does_not_exist_holds_up_no_later_time() {
     assert_eq!(cluster.status("c-202701151000").reasons[1].message, "there is no cronjob/typo");
 }
 
+#[test]
+fn a_name_that_one_cron_job_frees_is_taken_by_another_in_the_next_plan() {
+    let mut cluster = Cluster::with_agents(&[9]);
+    schedule(&mut cluster, "a", json!({"concurrencyPolicy": "Replace"}));
+    schedule(&mut cluster, "b", json!({}));
+    let owners = cluster.find::<CronJob>("a").unwrap().job_for(cluster.now()).metadata.owner_references;
+    cluster.apply("b-202701150900", json!({}));
+    cluster.patch::<Job>("b-202701150900", json!({"metadata": {"ownerReferences": owners}}));
+    cluster.wait(3600);
+    assert_eq!(jobs(&cluster), ["a 0900", "b 0900"]);
+    assert_eq!(cluster.find::<Job>("b-202701150900").unwrap().metadata.owner_references[0].name, "b");
+}
+
+#[test]
+fn a_time_whose_name_is_taken_by_a_stranger_is_said_to_be_skipped() {
+    let mut cluster = hourly(json!({}));
+    cluster.apply("c-202701150900", json!({}));
+    hours(&mut cluster, 1);
+    assert!(status(&cluster).reasons.in_full().ends_with("exists and is not this CronJob's"));
+    assert_eq!(status(&cluster).last_schedule_time, None);
+}
+
+#[test]
+fn the_largest_cron_jobs_and_their_jobs_fit_into_plans() {
+    let mut cluster = Cluster::with_agents(&[9]);
+    let args = vec!["x".repeat(1000); 505];
+    for name in ["a", "b", "c"] {
+        let template = json!({"spec": {"task": {"args": args}}});
+        schedule(&mut cluster, name, json!({"concurrencyPolicy": "Replace", "jobTemplate": template}));
+    }
+    cluster.wait(3600);
+    for name in ["a", "b", "c"] {
+        let metadata = json!({"finalizers": ["example.com/hold"]});
+        cluster.patch::<Job>(&format!("{name}-202701150900"), json!({"metadata": metadata}));
+    }
+    cluster.wait(3600);
+    assert_eq!(cluster.stops().len(), 3);
+    assert_eq!(cluster.live().len(), 3);
+}
+
+#[test]
+fn forbid_waits_for_the_tasks_of_a_job_that_has_failed_or_is_gone() {
+    for is_deleted in [false, true] {
+        let mut cluster =
+            hourly(json!({"schedule": "* * * * *", "jobTemplate": {"spec": {"deadline": "55s"}}}));
+        cluster.wait(60);
+        cluster.start_all();
+        cluster.wait(55);
+        assert_eq!(cluster.status("c-202701150801").phase, Phase::Failed);
+        if is_deleted {
+            cluster.remove(&cluster.all::<Job>()[0]);
+            cluster.restart();
+        }
+        cluster.wait(5);
+        assert_eq!(cluster.live().len(), 1);
+        assert_eq!(
+            status(&cluster).reasons.in_full(),
+            "StillRunning: the Job for 2027-01-15T08:02:00Z is made once the tasks of job/c-202701150801 have stopped"
+        );
+        cluster.wait(5);
+        cluster.obey_stops();
+        cluster.wait(1);
+        assert_eq!(cluster.tasks("c-202701150802").len(), 1);
+        assert!(status(&cluster).reasons.is_empty());
+    }
+}
+
+#[test]
+fn a_time_that_waits_for_a_stop_is_skipped_at_its_starting_deadline() {
+    let mut cluster = hourly(json!({"startingDeadline": "5s", "jobTemplate": {"spec": {"deadline": "1m"}}}));
+    hours(&mut cluster, 1);
+    cluster.wait(60);
+    cluster.wait(3540);
+    cluster.wait(6);
+    assert_eq!(status(&cluster).reasons.to_string(), "Skipped > StartingDeadlineExceeded");
+    assert_eq!(jobs(&cluster), ["c 0900"]);
+}
+
+#[test]
+fn an_exclusive_replacement_waits_for_the_earlier_task_and_for_its_lease() {
+    for is_lost in [false, true] {
+        let mut cluster = Cluster::with_agents(&[9, 9]);
+        let spec = json!({"concurrencyPolicy": "Replace", "jobTemplate": {"spec": {"exclusive": true}}});
+        schedule(&mut cluster, "c", spec);
+        hours(&mut cluster, 2);
+        let [earlier] = &cluster.live()[..] else { panic!("two runs overlap") };
+        assert!(earlier.spec.stop.is_some());
+        if is_lost {
+            cluster.remove(&cluster.find::<Agent>(&earlier.spec.agent).unwrap());
+            cluster.wait(1);
+            cluster.wait(1);
+            assert_eq!(cluster.chain("c-202701151000"), "WaitingForLease");
+            cluster.wait(33);
+        } else {
+            cluster.obey_stops();
+            cluster.wait(1);
+        }
+        assert_eq!(cluster.tasks("c-202701151000").len(), 1);
+    }
+}
+
+#[test]
+fn after_the_clock_was_a_year_ahead_the_schedule_resumes_and_says_so() {
+    for (restarts, deadline) in [(false, None), (true, None), (false, Some("1s"))] {
+        let mut cluster = hourly(json!({"keepJobs": 1, "startingDeadline": deadline}));
+        cluster.step_clock(YEAR + SignedDuration::from_mins(1));
+        cluster.settle();
+        assert_eq!(cluster.live().len(), usize::from(deadline.is_none()));
+        cluster.finish([0], Completed);
+        cluster.step_clock(-YEAR - SignedDuration::from_mins(1));
+        if restarts {
+            cluster.restart();
+        }
+        cluster.settle();
+        assert_eq!(status(&cluster).reasons.to_string(), "ClockWentBack");
+        assert_eq!(status(&cluster).next_schedule_time.unwrap().to_string(), "2027-01-15T09:00:00Z");
+
+        for wanted in ["c 0900", "c 1000"] {
+            hours(&mut cluster, 1);
+            cluster.finish([0], Completed);
+            assert_eq!(jobs(&cluster), [wanted]);
+            assert_eq!(status(&cluster).last_success_time, Some(cluster.now()));
+        }
+        assert!(status(&cluster).reasons.is_empty());
+    }
+}
+
+#[test]
+fn a_job_that_a_wrong_clock_made_does_not_wait_a_year_for_its_dependency() {
+    let mut cluster = hourly(json!({"jobTemplate": {"spec": {"after": [{"cronJob": "first"}]}}}));
+    schedule(&mut cluster, "first", json!({"startingDeadline": "1s"}));
+    cluster.step_clock(YEAR + SignedDuration::from_mins(1));
+    cluster.settle();
+    cluster.step_clock(-YEAR - SignedDuration::from_mins(1));
+    cluster.settle();
+    hours(&mut cluster, 1);
+    assert_eq!(cluster.chain("c-202801150800"), "DependencyFailed > NotScheduled");
+    assert_eq!(cluster.chain("c-202701150900"), "WaitingForDependency");
+}
+
+#[test]
+fn a_cron_job_that_a_wrong_clock_dated_runs_on_time() {
+    let mut cluster = Cluster::with_agents(&[9]);
+    let created = Time(cluster.clock.wall + YEAR);
+    let spec = json!({"schedule": "@hourly", "jobTemplate": {"spec": {"task": {"command": ["work"]}}}});
+    cluster.patch::<CronJob>("c", json!({"metadata": {"creationTimestamp": created}, "spec": spec}));
+    cluster.settle();
+    hours(&mut cluster, 1);
+    assert_eq!(jobs(&cluster), ["c 0900"]);
+}
+
+#[test]
+fn a_job_outlasts_keep_jobs_while_another_waits_for_it() {
+    let mut cluster = hourly(json!({"keepJobs": 1}));
+    cluster.apply("report", json!({"after": [{"job": "c-202701150900"}, {"job": "other"}]}));
+    for _ in 0..3 {
+        hours(&mut cluster, 1);
+        cluster.finish([0], Completed);
+        cluster.restart();
+        cluster.settle();
+    }
+    assert_eq!(jobs(&cluster), ["c 0900", "c 1100", "report"]);
+    cluster.apply("other", json!({"instances": 0}));
+    cluster.settle();
+    assert_eq!(cluster.status("report").phase, Phase::Running);
+    assert_eq!(jobs(&cluster), ["c 1100", "other", "report"]);
+}
+
+#[test]
+fn its_jobs_are_submitted_by_the_user_who_last_changed_it() {
+    let mut cluster = hourly(json!({}));
+    cluster.patch::<CronJob>("c", json!({"status": {"submittedBy": "ada"}}));
+    hours(&mut cluster, 1);
+    cluster.finish([0], Completed);
+    assert_eq!(status(&cluster).submitted_by, "ada");
+    assert_eq!(cluster.status("c-202701150900").submitted_by, "ada");
+}
+
 /// Lord Howe shifts by half an hour, and Santiago at midnight. The oracle reads the local clock alone.
 #[test]
 fn a_year_with_outages_and_restarts_gives_each_time_one_job() {
@@ -158,7 +336,7 @@ fn a_year_with_outages_and_restarts_gives_each_time_one_job() {
             cluster.advance(cluster.state.next_timer().unwrap().duration_since(before).as_secs() as u64);
             if has_outages && step % 97 == 0 {
                 cluster.advance(step * 7919 % (4 * 86_400));
-                outages.push(before + jiff::SignedDuration::from_secs(1)..=cluster.clock.wall);
+                outages.push(before + SignedDuration::from_secs(1)..=cluster.clock.wall);
                 cluster.restart();
             }
             while let Some(plan) = cluster.state.plan() {

@@ -1,6 +1,6 @@
 //! `after`.
 
-use crds::{Ending::*, Fault, Phase};
+use crds::{Ending::*, Fault, Job, Phase};
 use serde_json::json;
 
 use crate::cluster::Cluster;
@@ -54,6 +54,21 @@ fn a_failure_passes_its_chain_down_and_clears_with_a_new_run() {
     assert_eq!((cluster.status("c").phase, cluster.status("c").finished_at), (Phase::Pending, None));
     ["a", "b", "c"].into_iter().for_each(|job| cluster.finish_job(job, Completed));
     assert_eq!(cluster.status("c").phase, Phase::Succeeded);
+}
+
+#[test]
+fn a_failure_stands_when_the_job_that_failed_is_deleted() {
+    let mut cluster = Cluster::with_agents(&[9]);
+    after(&mut cluster, "a", &[]);
+    after(&mut cluster, "b", &["a"]);
+    cluster.finish_job("a", OutOfMemory);
+    let failed = cluster.status("b");
+    cluster.remove(&cluster.find::<Job>("a").unwrap());
+    cluster.wait(1);
+    assert_eq!(cluster.status("b"), failed);
+
+    after(&mut cluster, "a", &[]);
+    assert_eq!(cluster.chain("b"), "WaitingForDependency");
 }
 
 #[test]

@@ -352,3 +352,27 @@ fn the_largest_jobs_fit_in_a_plan() {
     cluster.settle();
     assert_eq!(cluster.live().len(), 6);
 }
+
+#[test]
+fn a_job_whose_name_and_uid_resemble_a_deleted_one_has_tasks_of_its_own() {
+    for has_ended in [false, true] {
+        let mut cluster = Cluster::with_agents(&[9]);
+        cluster.apply("j", json!({}));
+        cluster.settle();
+        let mut job = cluster.find::<Job>("j").unwrap();
+        cluster.remove(&job);
+        cluster.settle();
+        if has_ended {
+            cluster.obey_stops();
+        }
+        job.metadata.uid.replace_range(24.., "000000000000");
+        job.status = JobStatus::default();
+        cluster.put(&job);
+        cluster.settle();
+        assert_eq!(cluster.history.len(), 2);
+        cluster.obey_stops();
+        cluster.settle();
+        cluster.finish([0], Completed);
+        assert_eq!(cluster.status("j").phase, Phase::Succeeded);
+    }
+}

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Findings, NameRule};
+use crate::{Findings, Job, NameRule, Phase, Reason};
 
 /// One of `job` and `cronJob`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -27,5 +27,21 @@ impl Dependency {
         self.job.iter().for_each(|name| findings.at("job").name(NameRule::Job, name));
         self.cron_job.iter().for_each(|name| findings.at("cronJob").name(NameRule::CronJob, name));
         self.same_label.iter().for_each(|key| findings.at("sameLabel").name(NameRule::Key, key));
+    }
+}
+
+impl Job {
+    /// Whether it has yet to act on the outcome of a Job in its `after`, which therefore has to stay.
+    #[doc(hidden)]
+    pub fn needs_outcome(&self, outcome: Phase) -> bool {
+        let status = &self.status;
+        let has_failed_dependency =
+            status.reasons.first().is_some_and(|link| link.reason == Reason::DependencyFailed);
+        let is_to_ask = Some(status.observed_generation) != self.metadata.generation
+            || status.phase == Phase::Suspended
+            || status.reasons.contains_reason(Reason::WaitingForDependency)
+            // It asks about the others again when the one that failed is mended.
+            || (has_failed_dependency && outcome == Phase::Succeeded);
+        is_to_ask && self.metadata.deletion_timestamp.is_none()
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{Job, Resource};
+use crate::{CronJob, Job, Resource, Schedule};
 
 /// The label that `muster apply --set` puts on what it applies.
 pub const SET_LABEL: &str = "muster.dev/set";
@@ -15,7 +15,7 @@ const KEEPERS: [&str; 4] = [
     "app.kubernetes.io/managed-by",
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Caution {
     #[error(
@@ -28,13 +28,26 @@ pub enum Caution {
          again; remove the field to run it once"
     )]
     ExpiresInSet,
+    #[error(
+        "spec.schedule comes on other days here than in Kubernetes; write \"{0}\" for the days that it has \
+         there, or list the days that you mean"
+    )]
+    UnlikeKubernetes(String),
 }
 
 impl Caution {
     pub fn about(manifest: &Value) -> Vec<Self> {
-        if manifest["apiVersion"] != Job::API_VERSION || manifest["kind"] != Job::KIND {
-            return Vec::new();
+        match (manifest["apiVersion"].as_str(), manifest["kind"].as_str()) {
+            (Some(Job::API_VERSION), Some(Job::KIND)) => Self::about_job(manifest),
+            (Some(CronJob::API_VERSION), Some(CronJob::KIND)) => {
+                let rewritten = manifest["spec"]["schedule"].as_str().and_then(Schedule::as_in_kubernetes);
+                rewritten.map(Self::UnlikeKubernetes).into_iter().collect()
+            }
+            _ => Vec::new(),
         }
+    }
+
+    fn about_job(manifest: &Value) -> Vec<Self> {
         let metadata = &manifest["metadata"];
         let is_kept = KEEPERS.iter().any(|label| metadata["labels"][label].is_string());
         let cautions = [

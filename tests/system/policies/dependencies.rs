@@ -1,5 +1,6 @@
 //! `after`, as `apply --wait`, `why` and `run` see it.
 
+use harness::{Cluster, until};
 use serde_json::json;
 
 use crate::{assert_has, chain, server, small_cluster};
@@ -33,4 +34,30 @@ fn run_gives_up_on_a_cycle_and_on_a_job_that_is_not_there() {
         &report,
         &["DependencyCycle", "; remove one of these", "job/absent does not exist yet", "job/d: Pending"],
     );
+}
+
+#[test]
+fn a_ttl_waits_for_the_jobs_that_wait() {
+    let cluster = small_cluster();
+    let names = || {
+        let jobs = cluster.api.items(Cluster::JOBS);
+        jobs.iter().map(|job| job["metadata"]["name"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+    };
+    let expire = |name, script| cluster.submit(name, script, json!({"ttlAfterFinished": "0s"}));
+    cluster.submit("last", "true", json!({"after": [{"job": "early"}, {"job": "late"}]}));
+    expire("early", "true");
+    until("early has finished", || {
+        cluster.muster("why job/last").ok().contains("job/late does not exist yet")
+    });
+    // Once this is gone, the collector has seen all that came before.
+    expire("unawaited", "true");
+    until("only early outlasts its ttl", || names() == "early last");
+    expire("late", "true");
+    assert_eq!(cluster.finished("last")["phase"], "Succeeded");
+    until("both have expired", || names() == "last");
+
+    cluster.submit("next", "true", json!({"after": [{"job": "bad"}]}));
+    expire("bad", "exit 3");
+    until("the failure has expired", || names() == "last next");
+    assert_has(&chain(&cluster.finished("next")), &["DependencyFailed", "NonZeroExit"]);
 }

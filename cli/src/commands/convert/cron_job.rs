@@ -1,5 +1,7 @@
 //! A `batch/v1` CronJobSpec as Muster's.
 
+use crds::Schedule;
+use jiff::{Timestamp, tz::TimeZone};
 use serde_json::{Value, json};
 
 use super::{job, metadata, seconds, source::Source};
@@ -17,6 +19,17 @@ pub fn spec(source: &mut Source) -> Result<Value, Vec<Complaint>> {
         source.note(
             "/spec/timeZone",
             "is absent, which means UTC here, and the controller's own zone in Kubernetes",
+        );
+    }
+
+    let rewritten = Schedule::as_in_kubernetes(schedule);
+    if let Some(rewritten) = &rewritten {
+        source.note("/spec/schedule", format!("has become {rewritten:?}, which has the same times here"));
+    }
+    if zone.as_deref().is_some_and(has_daylight_saving) {
+        source.note(
+            "/spec/schedule",
+            "a fixed time that daylight saving skips or repeats runs once here, and not at all or twice in Kubernetes",
         );
     }
 
@@ -49,7 +62,7 @@ pub fn spec(source: &mut Source) -> Result<Value, Vec<Complaint>> {
         }
     }
     Ok(json!({
-        "schedule": schedule.trim(),
+        "schedule": rewritten.as_deref().unwrap_or(schedule.trim()),
         "timeZone": zone,
         "concurrencyPolicy": policy,
         "startingDeadline": seconds(source, "/spec/startingDeadlineSeconds"),
@@ -57,4 +70,8 @@ pub fn spec(source: &mut Source) -> Result<Value, Vec<Complaint>> {
         "keepJobs": keep,
         "jobTemplate": {"metadata": labels, "spec": job::spec(source, "/spec/jobTemplate/spec")?},
     }))
+}
+
+fn has_daylight_saving(zone: &str) -> bool {
+    TimeZone::get(zone).is_ok_and(|zone| zone.following(Timestamp::now()).next().is_some())
 }

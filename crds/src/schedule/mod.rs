@@ -1,5 +1,7 @@
 //! The times of a cron schedule in a time zone.
 
+mod kubernetes;
+
 use croner::{
     Cron,
     parser::{CronParser, FixedTimeRule, Seconds, Year},
@@ -26,6 +28,11 @@ pub enum ScheduleError {
     Malformed(String),
     #[error("names a time zone; put that in `timeZone`")]
     ZoneInSchedule,
+    #[error(
+        "is an interval, and a schedule names times on the clock; write them, as in \"0 * * * *\" for every \
+         hour or \"*/15 * * * *\" for every 15 minutes"
+    )]
+    Interval,
     #[error("names a day that never comes; choose one that the month has")]
     Never,
     #[error("{given:?} is not a time zone; {}", zone_fix(.nearest.as_deref()))]
@@ -44,12 +51,21 @@ impl Schedule {
         if schedule.contains("TZ=") {
             return Err(ScheduleError::ZoneInSchedule);
         }
+        match schedule.split_whitespace().collect::<Vec<_>>()[..] {
+            [first, ..] if first.eq_ignore_ascii_case("@every") => return Err(ScheduleError::Interval),
+            [_, _, _, _, _] => {}
+            [only] if only.starts_with('@') => {}
+            ref fields => {
+                return Err(ScheduleError::Malformed(format!("it needs 5 fields, and has {}", fields.len())));
+            }
+        }
         let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed);
         let parser = parser.sloppy_ranges(true).fixed_time_rule(FixedTimeRule::NoWildcard).build();
         let pattern = parser.parse(schedule).map_err(|error| {
-            ScheduleError::Malformed(
-                error.to_string().trim_end_matches('.').escape_debug().take(120).collect(),
-            )
+            ScheduleError::Malformed(match schedule.trim_start().starts_with('@') {
+                true => "the names are @hourly, @daily, @weekly, @monthly and @yearly".into(),
+                false => error.to_string().trim_end_matches('.').escape_debug().take(120).collect(),
+            })
         })?;
         let zone = tz::db().get(time_zone).ok().filter(|zone| !zone.is_unknown()).ok_or_else(|| {
             let known: Vec<_> = tz::db().available().map(|name| name.to_string()).collect();
@@ -117,7 +133,9 @@ mod tests {
     #[test]
     fn names_the_fix() {
         for (schedule, zone, wanted) in [
-            ("0 0 * * * *", "UTC", "write minute, hour"),
+            ("0 0 * * * *", "UTC", "needs 5 fields, and has 6); write minute, hour"),
+            ("@every 1h", "UTC", "is an interval"),
+            ("@nightly", "UTC", "the names are @hourly"),
             ("61 * * * *", "UTC", "write minute, hour"),
             ("*/0 * * * *", "UTC", "write minute, hour"),
             ("CRON_TZ=UTC 0 0 * * *", "UTC", "put that in `timeZone`"),
