@@ -133,10 +133,17 @@ impl Server {
         self.app.election.win().await;
         self.app.metrics.terms.inc();
         let _leading = Held::new(&self.app.metrics.leader);
-        tokio::select! {
+        let outcome = tokio::select! {
             outcome = work => Some(outcome),
             () = self.app.election.hold(&self.app.roster) => None,
-        }
+        };
+        self.report_set_aside(0);
+        outcome
+    }
+
+    /// For `/metrics`: how many objects this server's controller cannot plan.
+    pub fn report_set_aside(&self, objects: usize) {
+        self.app.metrics.set_aside.set(objects.try_into().unwrap_or(i64::MAX));
     }
 
     /// For a clean stop, once nothing calls [`Self::lead`] any more.

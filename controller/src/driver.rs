@@ -11,7 +11,7 @@ use futures::{FutureExt, select_biased};
 use jiff::Timestamp;
 use protocol::{Presence, explanation::Inquiry};
 use records::keys::SEQUENCE;
-use store::{CommitError, Feed, Store, Txn, Version};
+use store::{Check, CommitError, Feed, Store, Txn, Version};
 use tokio::{
     sync::{Mutex, mpsc},
     time::sleep,
@@ -21,6 +21,8 @@ use uuid::Uuid;
 use crate::{Clock, Plan, State};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
+/// After a conflict the planner learns the key's new version. If it goes on assuming the old, it never will.
+const MAX_SAME_CONFLICTS: u32 = 5;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Stopped {
@@ -41,6 +43,8 @@ pub struct Controller {
     last_tick: Instant,
     /// Held while a preview is worked out. Each takes a copy of the state, so they go one at a time.
     previewing: Arc<Mutex<()>>,
+    /// The check that failed the last plans, and how many of them in a row.
+    conflicts: Option<(Check, u32)>,
 }
 
 impl Controller {
@@ -66,10 +70,12 @@ impl Controller {
             sequence,
             last_tick: Instant::now(),
             previewing: Arc::default(),
+            conflicts: None,
         })
     }
 
-    pub async fn run(mut self, inquiries: &mut mpsc::Receiver<Inquiry>) -> Stopped {
+    /// `report` is told again and again how many objects are set aside.
+    pub async fn run(mut self, inquiries: &mut mpsc::Receiver<Inquiry>, report: impl Fn(usize)) -> Stopped {
         let mut inquiry = None;
         loop {
             // Taken first, so that the store is known to be at least as new as these.
@@ -81,7 +87,9 @@ impl Controller {
                 self.answer(inquiry);
             }
 
-            let outcome = match self.state.plan() {
+            let plan = self.state.plan();
+            report(self.state.objects_set_aside());
+            let outcome = match plan {
                 Some(plan) => self.commit(plan).await,
                 None => {
                     inquiry = self.rest(inquiries).await;
@@ -156,21 +164,40 @@ impl Controller {
 
     async fn commit(&mut self, plan: Plan) -> Result<(), Stopped> {
         let writes = plan.txn.writes().len();
-        match self.in_sequence(plan.txn.clone()).await {
+        let refusal = match self.in_sequence(plan.txn.clone()).await {
             Ok(first) => {
+                self.conflicts = None;
                 tracing::trace!(writes, "committed a plan");
                 self.catch_up(first..self.sequence);
                 return Ok(());
             }
             Err(CommitError::Closed) => return Err(CommitError::Closed.into()),
-            Err(CommitError::Conflict) => self.sequence = self.own_sequence()?,
+            Err(CommitError::Conflict) => {
+                self.sequence = self.own_sequence()?;
+                self.note_conflict(&plan.txn)
+            }
+            Err(error @ (CommitError::TooLarge | CommitError::WrittenTwice(_))) => Some(error.to_string()),
             Err(error) => {
                 tracing::warn!("a plan did not land: {error}");
                 self.fence().await?;
+                None
             }
-        }
+        };
         self.state.undo(&plan, |key| self.store.get(key));
+        if let Some(cause) = refusal {
+            self.state.refuse(&plan, cause);
+        }
         Ok(())
+    }
+
+    /// Returns why the plan can never land, if it keeps failing the same check.
+    fn note_conflict(&mut self, txn: &Txn) -> Option<String> {
+        let fails = |check: &&Check| self.store.get(&check.key).map(|entry| entry.version) != check.version;
+        let failed = txn.checks().iter().find(fails)?;
+        let before = self.conflicts.take().filter(|(check, _)| check == failed).map_or(0, |(_, count)| count);
+        self.conflicts = Some((failed.clone(), before + 1));
+        (before + 1 >= MAX_SAME_CONFLICTS)
+            .then(|| format!("each plan conflicts with what {} holds", failed.key))
     }
 
     /// Returns the version of the first write.

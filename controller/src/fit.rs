@@ -1,13 +1,17 @@
 //! Whether one more instance fits on an agent. Placing, preempting and explaining all ask here.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-use crds::{CPU, Constraint, DISK, MEMORY, Port, Reason, Runtime};
+use crds::{AgentFeature, CPU, Constraint, DISK, MEMORY, Reason, Runtime, TaskTemplate};
 
 use crate::{
     amounts::Amounts,
     claims::{self, Claim},
     state::{Fleet, JobEntry, Member, Promise, Rank, StoredJob},
+    support::{self, Lack},
 };
 
 /// Something that keeps an instance off an agent. Constraints are given by their index.
@@ -17,6 +21,8 @@ pub enum Obstacle<'a> {
     Cordoned,
     Dedicated,
     RuntimeMissing,
+    Unsupported(Lack<'a>),
+    Suspected,
     ValueMismatch(usize),
     LimitReached(usize),
     Short(&'a str),
@@ -32,6 +38,8 @@ impl Obstacle<'_> {
             Self::Cordoned => (Reason::AgentUnavailable, Reason::Cordoned),
             Self::Dedicated => (Reason::AgentUnavailable, Reason::Dedicated),
             Self::RuntimeMissing => (Reason::AgentUnavailable, Reason::RuntimeMissing),
+            Self::Unsupported(_) => (Reason::AgentUnavailable, Reason::Unsupported),
+            Self::Suspected => (Reason::AgentUnavailable, Reason::Suspected),
             Self::ValueMismatch(_) => (Reason::ConstraintUnsatisfied, Reason::ValueMismatch),
             Self::LimitReached(_) => (Reason::ConstraintUnsatisfied, Reason::LimitReached),
             Self::Short(CPU) => (Reason::InsufficientResources, Reason::Cpu),
@@ -51,7 +59,9 @@ pub struct Demand<'a> {
     pub runtime: Runtime,
     pub namespace: &'a str,
     pub rank: Rank,
-    ports: &'a [Port],
+    task: &'a TaskTemplate,
+    features: &'a [AgentFeature],
+    suspects: Arc<BTreeSet<String>>,
     /// For each MaxPerValue constraint, the live instances under each value of its label.
     spread: BTreeMap<usize, BTreeMap<String, u32>>,
 }
@@ -66,7 +76,9 @@ impl<'a> Demand<'a> {
             runtime: job.task().runtime(),
             namespace: job.namespace(),
             rank: entry.rank(),
-            ports: &job.task().ports,
+            task: job.task(),
+            features: &job.features,
+            suspects: entry.suspects.clone(),
             spread: limited.map(|index| (index, BTreeMap::new())).collect(),
         };
         if !demand.spread.is_empty() {
@@ -93,7 +105,7 @@ impl<'a> Demand<'a> {
 
     /// The numbers that it asks for by name.
     pub fn fixed_ports(&self) -> impl Iterator<Item = u16> {
-        self.ports.iter().filter_map(|it| it.port)
+        self.task.ports.iter().filter_map(|it| it.port)
     }
 
     pub fn claims(&self) -> Vec<Claim> {
@@ -139,12 +151,16 @@ impl<'a> Demand<'a> {
             ),
             (!agent.object.status.runtimes.contains(&self.runtime), Obstacle::RuntimeMissing),
         ];
+        let unsupported = support::first_lack(self.task, self.features, &agent.object.status);
+        let suspected = self.suspects.contains(&**member.name).then_some(Obstacle::Suspected);
         let mismatched = self.constraints.iter().enumerate().filter(|(_, it)| !it.allows(labels));
         let full = self.spread.iter().filter(|(index, counts)| {
             let Constraint { key, limit, .. } = &self.constraints[**index];
             labels.get(key).and_then(|value| counts.get(value)).copied() >= *limit
         });
         (unavailable.into_iter().filter_map(|(holds, obstacle)| holds.then_some(obstacle)))
+            .chain(unsupported.map(Obstacle::Unsupported))
+            .chain(suspected)
             .chain(mismatched.map(|(index, _)| Obstacle::ValueMismatch(index)))
             .chain(full.map(|(index, _)| Obstacle::LimitReached(*index)))
     }
@@ -158,8 +174,8 @@ impl<'a> Demand<'a> {
             names.map(|(name, _)| Obstacle::Short(name))
         };
         let is_promised = |port: &u16| self.promises_on(member).any(|(it, _)| it.ports.contains(port));
-        let port =
-            claims::port_in_the_way(self.ports, member).or_else(|| self.fixed_ports().find(is_promised));
+        let port = claims::port_in_the_way(&self.task.ports, member)
+            .or_else(|| self.fixed_ports().find(is_promised));
         short(false).chain(port.map(Obstacle::PortTaken)).chain(short(true))
     }
 

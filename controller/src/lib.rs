@@ -15,6 +15,8 @@ mod quota;
 mod retry;
 mod sketch;
 mod state;
+mod support;
+mod suspicion;
 
 pub use driver::{Controller, Stopped};
 pub use plan::{Limits, Plan};

@@ -70,7 +70,21 @@ pub fn outlook(demand: &Demand, fleet: &Fleet, together: u32) -> Outlook {
     }
 }
 
+/// Whether any Quota of the Job's namespace lets a higher priority preempt within it.
+pub fn may_preempt(demand: &Demand, fleet: &Fleet) -> bool {
+    let account = fleet.accounts.get(demand.namespace);
+    account.is_some_and(|account| account.quotas.values().any(|quota| quota.object.spec.preempt))
+}
+
 impl Headroom<'_> {
+    /// What is short, if the Quota lets tasks be stopped for it.
+    pub fn preemptible_resource(&self) -> Option<&str> {
+        match self.limit {
+            Limit::Hard { resource, .. } if self.quota.spec.preempt => Some(resource),
+            _ => None,
+        }
+    }
+
     /// Why this many instances cannot start together.
     pub fn in_words(&self, demand: &Demand, together: u32) -> String {
         let name = &self.quota.metadata.name;

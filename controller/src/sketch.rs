@@ -90,12 +90,17 @@ pub fn deal(
 fn would_fit(demand: &Demand, site: &Site) -> bool {
     demand
         .obstacles(site.member())
-        .all(|obstacle| matches!(obstacle, Obstacle::NotReady | Obstacle::Cordoned))
+        .all(|obstacle| matches!(obstacle, Obstacle::NotReady | Obstacle::Cordoned | Obstacle::Suspected))
 }
 
 /// Whether an instance would fit if the agent were there and idle.
 pub fn fits_when_idle(demand: &Demand, member: Member) -> bool {
     would_fit(&demand.alone(), &Site::idle(member))
+}
+
+/// Whether other tasks are all that can be in the way.
+pub fn fits_once_free(demand: &Demand, member: Member) -> bool {
+    demand.fits(Site::idle(member).member())
 }
 
 /// How many instances, up to this many, would fit if every agent were there and idle.

@@ -35,6 +35,7 @@ pub struct Metrics {
     pub expired_watches: Counter,
     pub leader: Gauge,
     pub terms: Counter,
+    pub set_aside: Gauge,
 }
 
 /// Adds one to a gauge for as long as it lives.
@@ -69,14 +70,15 @@ impl Metrics {
         registry.register("task_endings", "Tasks that have ended since the server started", counters);
         store.register_metrics(&mut registry);
         let placements = Histogram::new(exponential_buckets(0.001, 2.0, 22));
-        let [watches, leader] = <[Gauge; 2]>::default();
+        let [watches, leader, set_aside] = <[Gauge; 3]>::default();
         let [expired_watches, terms] = <[Counter; 2]>::default();
         registry.register("placement_seconds", "From a new Job to its first Task", placements.clone());
         registry.register("watches", "Open watches", watches.clone());
         registry.register("watches_expired", "Watches that fell behind the history", expired_watches.clone());
         registry.register("leader", "Whether this server runs the controller", leader.clone());
         registry.register("leader_terms", "Times that this server has begun to lead", terms.clone());
-        Self { registry, live, endings, placements, watches, expired_watches, leader, terms }
+        registry.register("objects_set_aside", "Objects that the controller cannot plan", set_aside.clone());
+        Self { registry, live, endings, placements, watches, expired_watches, leader, terms, set_aside }
     }
 
     pub async fn time_placements(&self, store: &Store) -> Infallible {

@@ -2,6 +2,7 @@
 
 mod apply;
 mod backup;
+mod blame;
 mod convert;
 mod dashboard;
 mod delete;

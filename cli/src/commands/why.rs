@@ -5,7 +5,7 @@ use crds::{Agent, Chain, CronJob, Fault, Job, Phase, Reason, Resources, Task, Ta
 use protocol::explanation::{AgentFit, Fit, Load, Outlook, Unmatched};
 use serde_json::{Value, json};
 
-use super::dependencies;
+use super::{blame, dependencies};
 use crate::{
     args::Why,
     client::Client,
@@ -58,6 +58,7 @@ async fn of_job(client: &Client, address: &Address, agent: Option<&str>) -> anyh
         (Some(Reason::WaitingForDependency | Reason::DependencyFailed), _) => {
             paragraphs.extend([cause(&job), dependencies::table(client, &job).await?]);
         }
+        (Some(Reason::SetAside), _) => paragraphs.push(cause(&job)),
         _ if status.reasons.contains_reason(Reason::Unschedulable) => {
             paragraphs.extend([cause(&job), no_room(&fit)])
         }
@@ -95,9 +96,15 @@ async fn of_job(client: &Client, address: &Address, agent: Option<&str>) -> anyh
                     status.failed_instances
                 ));
             }
+            paragraphs.extend(blame::causes(status));
         }
     }
-    if status.pending > 0 && status.failures.uncounted > 0 && status.fault.is_none() {
+    paragraphs.extend(blame::suspects(status));
+    if status.suspects.is_empty()
+        && status.pending > 0
+        && status.failures.uncounted > 0
+        && status.fault.is_none()
+    {
         let tasks = jobs::tasks_of(client, &job).await?;
         let taken =
             tasks.iter().filter(|task| task.status.fault.is_some_and(|fault| fault != Fault::Workload));
@@ -122,14 +129,15 @@ fn refresh(chain: &mut Chain, fit: &Fit) {
 pub fn cause(job: &Job) -> String {
     let status = &job.status;
     let mut lines = vec![output::chain(&status.reasons)];
-    lines.extend(status.fault.map(blame));
+    lines.extend(status.fault.map(whose_fault));
     if status.failed > 1 {
         lines.push(format!("Failed instances: {}", status.failed_instances));
     }
+    lines.extend(blame::causes(status));
     lines.join("\n")
 }
 
-fn blame(fault: Fault) -> String {
+fn whose_fault(fault: Fault) -> String {
     let gloss = match fault {
         Fault::Workload => "the task's own",
         Fault::Infrastructure => "the machine's, not the task's",
@@ -242,7 +250,7 @@ fn of_task(address: &Address, Task { spec, status, .. }: &Task) -> String {
         }
         None => lines.extend(hold_up(status)),
     }
-    lines.extend(status.fault.map(blame));
+    lines.extend(status.fault.map(whose_fault));
     lines.extend(status.started_at.map(|at| format!("Started: {at}")));
     lines.extend(status.finished_at.map(|at| format!("Ended: {at}")));
     lines.join("\n")

@@ -67,7 +67,8 @@ impl Parts {
         let candidate = server.clone();
         self.running.spawn(async move {
             loop {
-                match candidate.lead(control(&store, &presence, agent_timeout, &mut inquired)).await {
+                let report = |objects| candidate.report_set_aside(objects);
+                match candidate.lead(control(&store, &presence, agent_timeout, &mut inquired, report)).await {
                     Some(Stopped::Store(error)) => return Err(error.into()),
                     Some(stopped @ Stopped::Replaced) => tracing::info!("{stopped}"),
                     None => {}
@@ -161,10 +162,11 @@ async fn control(
     presence: &Arc<Presence>,
     agent_timeout: Duration,
     inquiries: &mut mpsc::Receiver<Inquiry>,
+    report_set_aside: impl Fn(usize),
 ) -> Stopped {
     loop {
         match Controller::start(store.clone(), presence.clone(), agent_timeout).await {
-            Ok(controller) => return controller.run(inquiries).await,
+            Ok(controller) => return controller.run(inquiries, report_set_aside).await,
             Err(stopped @ Stopped::Store(CommitError::Closed)) => return stopped,
             Err(_) => tokio::time::sleep(RETRY_PAUSE).await,
         }

@@ -59,9 +59,13 @@ fn distance(demand: &Demand, member: Member) -> Distance {
     };
     for obstacle in demand.obstacles(member) {
         let lasting = match obstacle {
-            Obstacle::NotReady | Obstacle::Cordoned | Obstacle::Dedicated | Obstacle::RuntimeMissing => {
+            Obstacle::NotReady | Obstacle::Cordoned | Obstacle::Suspected => {
                 distance.unavailable = true;
-                matches!(obstacle, Obstacle::Dedicated | Obstacle::RuntimeMissing)
+                false
+            }
+            Obstacle::Dedicated | Obstacle::RuntimeMissing | Obstacle::Unsupported(_) => {
+                distance.unavailable = true;
+                true
             }
             Obstacle::ValueMismatch(_) => {
                 distance.mismatches += 1;

@@ -37,6 +37,8 @@ pub fn about_group(demand: &Demand, obstacle: Obstacle, members: &[Member]) -> S
                 None => "cannot run containers".into(),
             }
         }
+        Obstacle::Unsupported(lack) => lack.to_string(),
+        Obstacle::Suspected => "this run's tasks keep failing there, and do not elsewhere".into(),
         Obstacle::PortTaken(0) => "has no port left to choose".into(),
         Obstacle::PortTaken(port) => format!("needs port {port}, which another task holds or is about to"),
         Obstacle::ValueMismatch(index) => format!("needs {}", demand.constraints[index]),
@@ -96,6 +98,8 @@ pub fn about_agent(demand: &Demand, obstacle: Obstacle, member: Member) -> Strin
         | Obstacle::Cordoned
         | Obstacle::Dedicated
         | Obstacle::RuntimeMissing
+        | Obstacle::Unsupported(_)
+        | Obstacle::Suspected
         | Obstacle::PortTaken(_) => about_group(demand, obstacle, &[member]),
         Obstacle::ValueMismatch(index) => {
             format!("needs {}, has {}", demand.constraints[index], label(index))

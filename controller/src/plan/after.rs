@@ -81,9 +81,11 @@ impl Visit<'_> {
     }
 
     fn standing(&self, job: &Job, dependency: &Dependency, key: &str, name: &str) -> Standing {
-        match self.other(key) {
-            Some((_, other)) => standing_of(job, dependency, other),
-            None => known_failure(job, name)
+        let schedule = || self.reader.unreadable(&cron_key(job, dependency.cron_job.as_ref()?));
+        match (self.other(key), self.reader.unreadable(key).or_else(schedule)) {
+            (Some((_, other)), _) => standing_of(job, dependency, other),
+            (None, Some(unreadable)) => Standing::Unmet(unreadable.to_string()),
+            (None, None) => known_failure(job, name)
                 .or_else(|| self.never_scheduled(job, dependency, name).map(Verdict::from))
                 .map_or_else(|| Standing::Unmet(format!("job/{name} does not exist yet")), Standing::Failed),
         }

@@ -9,8 +9,9 @@ pub fn of_job(status: &JobStatus, is_serving: bool, previous: &[Condition], now:
         None => (status.phase.to_string(), String::new()),
     };
     let phase = status.phase;
+    let stalls = [Reason::ProgressDeadlineExceeded, Reason::SetAside];
     let is_stalled =
-        phase == Phase::Failed || status.reasons.contains_reason(Reason::ProgressDeadlineExceeded);
+        phase == Phase::Failed || stalls.into_iter().any(|it| status.reasons.contains_reason(it));
     let is_ready = !is_stalled && (is_serving || matches!(phase, Phase::Succeeded | Phase::Suspended));
     let facts = [
         ("Ready", is_ready),

@@ -4,10 +4,11 @@ use std::collections::HashSet;
 
 use bytes::Bytes;
 use crds::Task;
-use store::{Key, Txn, Version};
+use records::Unknown;
+use store::{Key, Txn, Version, Write};
 
 use super::Plan;
-use crate::state::{Fleet, JobTasks, TaskEntry, Uid};
+use crate::state::{Fleet, JobTasks, Reader, Subject, TaskEntry, Uid};
 
 /// Room in a transaction.
 #[derive(Clone, Copy, Default)]
@@ -65,6 +66,11 @@ pub struct Draft {
     /// The Tasks that it deletes.
     pub dropped: HashSet<Key>,
     pub examined: Vec<Key>,
+    /// Whether it is full once it has a subject.
+    pub is_solo: bool,
+    pub subjects: Vec<Subject>,
+    /// How many of the writes are for those.
+    pub attributed: usize,
 }
 
 impl Draft {
@@ -79,9 +85,18 @@ impl Draft {
     pub fn has(&self, room: Room) -> bool {
         const SEQUENCE: Room = Room::update(0);
         let needed = room.and(self.reserved).and(SEQUENCE);
-        self.txn.checks().len() + needed.checks <= self.limits.checks
+        (!self.is_solo || self.subjects.is_empty())
+            && self.txn.checks().len() + needed.checks <= self.limits.checks
             && self.writes() + needed.writes <= self.limits.writes
             && self.txn.bytes() + needed.bytes <= Txn::MAX_BYTES
+    }
+
+    /// Puts the writes since the last call, if there were any, down to this subject.
+    pub fn attribute(&mut self, subject: &Subject) {
+        if self.writes() > self.attributed {
+            self.attributed = self.writes();
+            self.subjects.push(subject.clone());
+        }
     }
 
     pub fn reserve(&mut self, room: Room) -> bool {
@@ -105,19 +120,41 @@ impl Draft {
         fleet: &mut Fleet,
         edit: impl FnOnce(&mut Task),
     ) -> bool {
-        let Some(entry) = tasks.get(key) else { return true };
+        let Some(entry) = tasks.get(key).filter(|entry| !entry.is_unreadable) else { return true };
         if !self.has(Room::update(entry.stored.len())) {
             return false;
         }
         let Some(mut task) = entry.decode(key) else { return true };
+        let unknown = Unknown::of(&entry.stored, &task);
         edit(&mut task);
-        let (stored, version) = (records::encode(&task), entry.version);
+        let (written, version) = (records::encode(&task), entry.version);
+        let stored = unknown.map(|unknown| unknown.restore(&written)).unwrap_or(written);
         self.update(key, version, stored.clone());
         tasks.put(key.clone(), TaskEntry::new(&task, stored, version), fleet);
         true
     }
 
-    pub fn finish(self) -> Option<Plan> {
-        (!self.is_empty()).then_some(Plan { txn: self.txn, visited: self.visited, examined: self.examined })
+    pub fn finish(self, reader: &Reader) -> Option<Plan> {
+        let Self { txn, visited, examined, subjects, .. } = self;
+        let plan = Plan { txn: with_unknown_fields(txn, reader), visited, examined, subjects };
+        (!plan.txn.writes().is_empty()).then_some(plan)
     }
+}
+
+/// Puts back what a newer release stored in the records that are rewritten.
+fn with_unknown_fields(txn: Txn, reader: &Reader) -> Txn {
+    if !txn.writes().iter().any(|write| reader.has_unknown(&write.key)) {
+        return txn;
+    }
+    let mut whole = Txn::default();
+    for check in txn.checks() {
+        whole.check(check.key.clone(), check.version);
+    }
+    for Write { key, value } in txn.writes().iter().cloned() {
+        match value.map(|value| reader.restore(&key, value)) {
+            Some(value) => whole.put(key, value),
+            None => whole.delete(key),
+        };
+    }
+    whole
 }

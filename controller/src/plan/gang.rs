@@ -13,7 +13,7 @@ use crate::{
     fit::Demand,
     quota,
     sketch::{self, Site},
-    state::{Gang, Run, Setback, Stage, StoredJob, TaskEntry},
+    state::{Gang, Run, Setback, Stage, StoredJob, TaskEntry, Tries},
 };
 
 /// A gang of up to this many waits for a plan that it fits in whole.
@@ -82,7 +82,8 @@ impl Visit<'_> {
         gang.stage = Stage::Idle;
         // An attempt that this run took over from an earlier one costs nothing.
         if let Some(culprit) = culprit.filter(|_| gang.run == run.number) {
-            gang.tries = count::charge(&culprit, gang.tries.spent, unsuccessful, spec, run, self.now);
+            let counts = count::Counts { unsuccessful, successes: 0 };
+            gang.tries = count::charge(&culprit, gang.tries.clone(), counts, spec, run, self.now);
         }
     }
 
@@ -127,8 +128,8 @@ impl Visit<'_> {
 
     /// Places the members that the attempt still lacks, which at first is all of them.
     pub fn form_gang(&mut self, job: &StoredJob, number: u32, gang: &mut Gang, lacking: u32) -> Placed {
-        let Some(agents) = self.seat(job, lacking, gang.tries.avoid.as_deref()) else {
-            return Placed { count: 0, lacks_room: true };
+        let Some(agents) = self.seat(job, lacking, &gang.tries) else {
+            return Placed { lacks_room: true, ..Placed::default() };
         };
         if gang.stage != Stage::Forming {
             let members = agents.len().min(ONE_PLAN).min(self.draft.limits.writes / 4);
@@ -150,11 +151,11 @@ impl Visit<'_> {
         if gang.placed == gang.size {
             self.release(job, gang);
         }
-        Placed { count: gang.placed - before, lacks_room: false }
+        Placed { count: gang.placed - before, ..Placed::default() }
     }
 
     /// An agent's index for each of these members, or `None` unless all fit.
-    fn seat(&self, job: &StoredJob, members: u32, avoid: Option<&str>) -> Option<Vec<usize>> {
+    fn seat(&self, job: &StoredJob, members: u32, tries: &Tries) -> Option<Vec<usize>> {
         let demand = Demand::new(job, self.entry, self.fleet);
         if quota::allows(&demand, self.fleet, &Amounts::default()) < members {
             return None;
@@ -174,7 +175,8 @@ impl Visit<'_> {
             let agents = &self.entry.promise()?.agents;
             within(&|name| agents.get(name).copied().unwrap_or(0))
         };
-        let elsewhere = avoid.and_then(|avoid| within(&|name| if name == avoid { 0 } else { members }));
+        let untried = |name: &str| if tries.aversion_to(name).is_some() { 0 } else { members };
+        let elsewhere = (tries.attempt > 0).then(|| within(&untried)).flatten();
         elsewhere.or_else(|| within(&|_| members)).or_else(promised)
     }
 

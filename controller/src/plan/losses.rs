@@ -5,7 +5,7 @@ use std::time::Duration;
 use crds::{Ending, Time};
 
 use super::{clock, draft::Draft};
-use crate::State;
+use crate::{State, state::Subject};
 
 /// A Task that its agent says nothing about is given up after one to two of these.
 const LAUNCH_PERIOD: Duration = Duration::from_secs(120);
@@ -33,7 +33,8 @@ impl State {
 
     pub(super) fn mark_lost_tasks(&mut self, draft: &mut Draft) {
         while let Some(name) = self.fleet.suspect.first().cloned() {
-            let lost = self.fleet.live_on(&name).filter_map(|(key, uid)| {
+            let live = self.fleet.live_on(&name).filter(|(key, _)| !self.refusals.holds_object(key));
+            let lost = live.filter_map(|(key, uid)| {
                 let ending = self.fleet.loss_of(self.jobs.get(uid)?.tasks.get(key)?)?;
                 Some((key.clone(), uid.clone(), ending))
             });
@@ -48,6 +49,7 @@ impl State {
                     return;
                 }
                 job.tasks.mark_unexamined(&key);
+                draft.attribute(&Subject::Object(key));
                 self.agenda.touch(&job.turn);
             }
             self.fleet.suspect.remove(&name);

@@ -4,6 +4,7 @@
 //! [`State::undo`] reads the written keys back from the store.
 
 mod after;
+mod causes;
 mod clock;
 mod conditions;
 mod count;
@@ -18,11 +19,16 @@ mod overtaken;
 mod place;
 mod preempt;
 mod publish;
+mod quota_victims;
+mod refund;
 mod rollout;
 mod runs;
+mod search;
+mod set_aside;
 mod shortage;
 mod status;
 mod stop;
+mod suspects;
 mod tidy;
 mod turns;
 mod visit;
@@ -35,13 +41,17 @@ use store::{Entry, Key, Txn};
 use self::draft::Draft;
 pub use self::draft::Limits;
 pub(crate) use self::losses::Launches;
-use crate::{State, state::Uid};
+use crate::{
+    State,
+    state::{Subject, Uid},
+};
 
 pub struct Plan {
     /// It leaves room for one more check and one more small write.
     pub txn: Txn,
     visited: Vec<Uid>,
     examined: Vec<Key>,
+    subjects: Vec<Subject>,
 }
 
 impl State {
@@ -51,7 +61,9 @@ impl State {
     }
 
     pub fn plan_within(&mut self, limits: Limits) -> Option<Plan> {
-        let mut draft = Draft { limits, ..Draft::default() };
+        let mut draft = Draft { limits, is_solo: self.refusals.solo_plans > 0, ..Draft::default() };
+        self.refusals.solo_plans = self.refusals.solo_plans.saturating_sub(1);
+        self.review_set_aside();
         self.fleet.find_silent(self.clock.listened, self.agent_timeout);
         self.find_expired_launches();
         // Losses get a plan to themselves, so that each ending is stored before its Task can be dropped.
@@ -68,7 +80,7 @@ impl State {
         if mem::take(&mut self.fleet.changed) {
             self.agenda.schedule_refresh(self.clock.wall);
         }
-        draft.finish()
+        draft.finish(&self.reader)
     }
 
     /// When a backoff, a deadline, a schedule or a delayed status is next due.

@@ -13,6 +13,11 @@ use crate::{
 /// A bound on a new Task, which has at most 34 resources, 32 ports and 256 devices.
 pub const TASK_BYTES: usize = 48 * 1024;
 
+/// The name of the Job in the key of a Task.
+pub fn job_named_in(key: &str) -> Option<&str> {
+    key.rsplit('/').next()?.rsplitn(5, '-').nth(4)
+}
+
 impl Visit<'_> {
     /// What all the Tasks of one visit have in common.
     pub fn blank_task(&self, job: &StoredJob, run: u32) -> Task {

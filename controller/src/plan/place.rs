@@ -1,22 +1,22 @@
 //! Starts each instance that may start and fits.
 
-use std::collections::VecDeque;
-
-use crds::{Chain, Link, Reason, TaskTemplate};
-use jiff::Timestamp;
+use crds::{Chain, Link, Quota, Reason, Resource, TaskTemplate};
+use records::keys;
 use roaring::RoaringBitmap;
 
 use super::{
     draft::Room,
     new_task::TASK_BYTES,
-    status::{Tally, Wait},
+    search::{Found, Search},
+    status::{Tally, Wait, Waiting},
+    suspects,
     visit::Visit,
 };
 use crate::{
     amounts::Amounts,
     fit::Demand,
     quota,
-    state::{Fleet, Progress, Run, Stage, StoredJob},
+    state::{Need, Progress, Run, Stage, StoredJob},
 };
 
 #[derive(Default)]
@@ -24,6 +24,8 @@ pub struct Placed {
     pub count: u32,
     /// Whether the agents or a Quota stopped it, and not the size of the plan or another Job's turn.
     pub lacks_room: bool,
+    /// The instances that wait for an agent on which they have not failed.
+    pub deferred: Waiting,
 }
 
 impl Visit<'_> {
@@ -43,7 +45,7 @@ impl Visit<'_> {
         let (ready, backing_off) =
             if may_start { self.ready_instances(run, progress, tally) } else { Default::default() };
         let mut wait = Wait { backing_off, ..Wait::default() };
-        self.wake_at(backing_off.map(|(at, _)| at));
+        self.wake_at(backing_off.soonest);
 
         let live = self.entry.tasks.live_instances().len();
         let slots = spec.parallelism.map_or(u64::MAX, |most| u64::from(most).saturating_sub(live));
@@ -54,8 +56,14 @@ impl Visit<'_> {
             return Wait { is_undecided: wanted > 0, ..wait };
         }
         wait.cause = (wanted > 0)
-            .then(|| self.missing_input(job, job.task()).or_else(|| self.outstanding_lease(spec)))
+            .then(|| {
+                let missing = self.unreadable_quota(job).or_else(|| self.missing_input(job, job.task()));
+                missing.or_else(|| self.outstanding_lease(spec))
+            })
             .flatten();
+        if wanted > 0 && wait.cause.is_none() {
+            suspects::lapse_if_stranded(job, self.entry, &mut run.evidence, self.fleet);
+        }
         let placed = match &mut run.gang {
             _ if wanted == 0 || wait.cause.is_some() => Placed::default(),
             Some(gang) => self.form_gang(job, run.number, gang, wanted),
@@ -75,6 +83,12 @@ impl Visit<'_> {
             wait.is_undecided = true;
         } else if placed.lacks_room {
             self.face_shortage(job, run, wanted - placed.count, &mut wait);
+        } else if placed.count < wanted && placed.deferred.instances > 0 {
+            wait.deferred = placed.deferred;
+            run.waiting_since = None;
+            self.keep_room(None);
+            self.wake_at(placed.deferred.soonest);
+            self.agenda.wait_for(&self.entry.turn, Need::Room);
         } else if placed.count < wanted && wait.cause.is_none() {
             self.agenda.touch(&self.entry.turn);
             wait.is_undecided = true;
@@ -85,20 +99,18 @@ impl Visit<'_> {
         wait
     }
 
-    /// The instances that could start; and the soonest retry of those that back off, with their number.
-    fn ready_instances(
-        &self,
-        run: &Run,
-        progress: &Progress,
-        tally: &Tally,
-    ) -> (RoaringBitmap, Option<(Timestamp, u32)>) {
+    /// The instances that could start, and those that back off.
+    fn ready_instances(&self, run: &Run, progress: &Progress, tally: &Tally) -> (RoaringBitmap, Waiting) {
         // An instance waits for its last attempt to be gone, even one of an earlier run.
         let live = self.entry.tasks.live_instances();
-        let (mut ready, mut backing_off) = (&tally.unfinished - live, None);
+        let mut ready = &tally.unfinished - live;
+        let mut backing_off = Waiting::default();
         if let Some(gang) = &run.gang {
             let retry_at =
                 gang.tries.retry_at.map(|at| at.0).filter(|at| *at > self.now && !ready.is_empty());
-            backing_off = retry_at.map(|at| (at, ready.len() as u32));
+            if retry_at.is_some() {
+                backing_off = Waiting { soonest: retry_at, instances: ready.len() as u32 };
+            }
             let may_begin = gang.stage == Stage::Idle && live.is_empty() && retry_at.is_none();
             if !may_begin && gang.stage != Stage::Forming {
                 ready.clear();
@@ -107,12 +119,23 @@ impl Visit<'_> {
         for (at, _) in
             progress.backing_off(run.number, self.now).filter(|(_, instance)| ready.remove(*instance))
         {
-            backing_off.get_or_insert((at, 0)).1 += 1;
+            backing_off.add(at);
         }
         (ready, backing_off)
     }
 
+    /// A limit that cannot be read is not the absence of one.
+    fn unreadable_quota(&self, job: &StoredJob) -> Option<Chain> {
+        let unreadable =
+            self.reader.unreadable_beneath(keys::prefix(Quota::PLURAL, Some(job.namespace()))).next()?;
+        Some(Link::new(Reason::Unreadable, unreadable.to_string()).into())
+    }
+
     pub fn missing_input(&mut self, job: &StoredJob, template: &TaskTemplate) -> Option<Chain> {
+        let mut named = template.references().map(|it| keys::input(it.kind, Some(job.namespace()), it.name));
+        if let Some(unreadable) = named.find_map(|key| self.reader.unreadable(&key)) {
+            return Some(Link::new(Reason::Unreadable, unreadable.to_string()).into());
+        }
         let (key, reference) = self.inputs.missing(job.namespace(), template)?;
         self.agenda.wait_for_key(&self.entry.turn, key);
         let message = format!("{reference} does not exist in namespace {}; create it", job.namespace());
@@ -130,56 +153,33 @@ impl Visit<'_> {
         let mut demand = Demand::new(job, self.entry, self.fleet);
         let within_quota = quota::allows(&demand, self.fleet, &Amounts::default());
         let allowed = self.allowance.instances(&demand, self.fleet, wanted.min(within_quota));
-        let mut search = Search { unseen: self.fleet.size(), fitting: VecDeque::new() };
-        let (mut task, mut placed) = (self.blank_task(job, run), Placed::default());
-        for instance in ready.iter().take(wanted as usize) {
-            let tries = progress.tries_in(run, instance);
-            let avoid = tries.and_then(|tries| tries.avoid.as_deref());
-            let found =
-                (placed.count < within_quota).then(|| search.next(self.fleet, &demand, avoid)).flatten();
-            let Some(agent) = found else { return Placed { lacks_room: true, ..placed } };
-            if placed.count == allowed || !self.claim(Room::put(TASK_BYTES)) {
+        let mut search = Search::new(self.fleet);
+        let mut task = self.blank_task(job, run);
+        let mut placed = Placed::default();
+        for instance in ready {
+            if placed.count == wanted {
                 break;
+            }
+            let tries = progress.tries_in(run, instance);
+            let found = match placed.count < within_quota {
+                true => search.next(self.fleet, &demand, tries, self.now),
+                false => Found::Nothing,
+            };
+            let agent = match found {
+                Found::Agent(agent) => agent,
+                Found::Nothing => return Placed { lacks_room: true, ..placed },
+                Found::WaitUntil(until) => {
+                    placed.deferred.add(until);
+                    continue;
+                }
+            };
+            if placed.count == allowed || !self.claim(Room::put(TASK_BYTES)) {
+                return Placed { deferred: Waiting::default(), ..placed };
             }
             self.fleet.member_at(agent).into_iter().for_each(|member| demand.record(member, 1));
             self.create_task(&mut task, job, instance, tries.map_or(1, |tries| tries.attempt + 1), agent);
             placed.count += 1;
         }
         placed
-    }
-}
-
-/// Deals instances out over the agents in turn. It goes no further through the fleet than it has to, and
-/// never returns to an agent that did not fit, since placing only takes room away.
-struct Search {
-    unseen: usize,
-    fitting: VecDeque<usize>,
-}
-
-impl Search {
-    /// `avoid` is chosen only if nothing else fits.
-    fn next(&mut self, fleet: &mut Fleet, demand: &Demand, avoid: Option<&str>) -> Option<usize> {
-        let (mut avoided, mut chosen) = (None, None);
-        while chosen.is_none()
-            && let Some(index) = self.candidate(fleet)
-        {
-            match fleet.member_at(index).filter(|member| demand.fits(*member)) {
-                Some(member) if avoid == Some(member.name) => avoided = Some(index),
-                Some(_) => chosen = Some(index),
-                None => {}
-            }
-        }
-        self.fitting.extend(avoided.into_iter().chain(chosen));
-        chosen.or(avoided)
-    }
-
-    fn candidate(&mut self, fleet: &mut Fleet) -> Option<usize> {
-        if self.unseen == 0 {
-            return self.fitting.pop_front();
-        }
-        self.unseen -= 1;
-        let index = fleet.cursor % fleet.size();
-        fleet.cursor = index + 1;
-        Some(index)
     }
 }

@@ -1,14 +1,21 @@
 //! Preemption: stops the fewest and lowest tasks that let waiting instances start.
 
+use std::collections::BTreeSet;
+
 use crds::{Reason, Stop};
 use records::keys;
 
-use super::visit::Visit;
+use super::{
+    quota_victims::{self, Victims},
+    visit::Visit,
+};
 use crate::{
-    clearing::{self, Goal, Unit},
+    amounts::Amounts,
+    clearing::{self, Clearing, Goal, Unit},
     explain::job_as_seen_from,
     fit::Demand,
-    state::{Fleet, Jobs, Stage, StoredJob, TaskEntry},
+    quota,
+    state::{Fleet, Jobs, Stage, StoredJob, Subject, TaskEntry},
 };
 
 /// About as many Tasks as one plan can stop.
@@ -19,12 +26,16 @@ impl Visit<'_> {
     /// the evicted tasks cannot come back to it.
     pub fn preempt(&mut self, job: &StoredJob, demand: &Demand, instances: u32) -> bool {
         let (spec, before) = (&job.object.spec, self.entry.promise());
-        let units = preemptible(self.others, self.fleet, spec.priority);
+        let leaving = quota::may_preempt(demand, self.fleet).then(|| self.leaving_from(job.namespace()));
+        if leaving.is_none() && quota::allows(demand, self.fleet, &Amounts::default()) < job.together() {
+            return false;
+        }
+        let mut units = preemptible(self.others, self.set_aside, self.fleet, spec.priority);
         if units.is_empty() && before.is_none() {
             return false;
         }
         let goal = Goal { instances, whole: spec.gang, before, stay: false, most_units: UNITS_PER_VISIT };
-        let Some(found) = clearing::find(demand, self.fleet, &units, &goal) else { return false };
+        let Some(found) = clear(demand, self.fleet, &mut units, leaving.as_ref(), goal) else { return false };
         // The rest of a gang follows its first member.
         let first_task = |unit: &Unit| unit.tasks.first().map(|(key, _)| (unit.job.clone(), (*key).clone()));
         let victims: Vec<_> = found.victims.iter().filter_map(|unit| first_task(&units[*unit])).collect();
@@ -50,16 +61,68 @@ impl Visit<'_> {
         self.cut_short |= found.is_partial;
         true
     }
+
+    /// What a namespace's tasks hold that have been asked to stop.
+    fn leaving_from(&self, namespace: &str) -> Amounts {
+        let others = self.fleet.busy.iter().filter_map(|(_, uid)| self.others.get(uid));
+        let stopping = others.flat_map(|entry| entry.tasks.stopping()).chain(self.entry.tasks.stopping());
+        let own = stopping.filter(|(key, _)| keys::namespace_of(key) == namespace);
+        quota_victims::held_by(own.map(|(_, task)| task))
+    }
+}
+
+/// Makes room within the Quotas, and then on the agents. With no `leaving`, nothing goes for a Quota.
+fn clear(
+    demand: &Demand,
+    fleet: &Fleet,
+    units: &mut [Unit],
+    leaving: Option<&Amounts>,
+    mut goal: Goal,
+) -> Option<Clearing> {
+    let most = if goal.whole { usize::MAX } else { goal.most_units };
+    let mut is_partial = false;
+    loop {
+        let within = match leaving {
+            Some(leaving) => quota_victims::choose(demand, fleet, units, leaving, goal.instances, most),
+            None => {
+                Victims { instances: quota::allows(demand, fleet, &Amounts::default()), units: Vec::new() }
+            }
+        };
+        if goal.whole && within.instances < goal.instances {
+            return None;
+        }
+        is_partial |= within.units.len() >= most;
+        goal.instances = goal.instances.min(within.instances);
+        within.units.iter().for_each(|unit| units[*unit].doomed = true);
+        let found = clearing::find(demand, fleet, units, &goal);
+        within.units.iter().for_each(|unit| units[*unit].doomed = false);
+        let mut found = found?;
+        let planned = found.agents.values().sum();
+        found.is_partial |= is_partial;
+        if planned == goal.instances || within.units.is_empty() {
+            found.victims.extend(within.units);
+            return Some(found);
+        }
+        // The agents have room for fewer, so fewer have to go for the Quotas.
+        (goal.instances, is_partial) = (planned, found.is_partial);
+    }
 }
 
 /// The tasks that may be stopped for this priority, and those that their own Job's visit is about to stop.
-fn preemptible<'a>(jobs: &'a Jobs, fleet: &'a Fleet, own: i32) -> Vec<Unit<'a>> {
+fn preemptible<'a>(
+    jobs: &'a Jobs,
+    set_aside: &BTreeSet<Subject>,
+    fleet: &'a Fleet,
+    own: i32,
+) -> Vec<Unit<'a>> {
     let mut units = Vec::new();
     for (priority, uid) in fleet.busy.iter().take_while(|(priority, _)| *priority <= own) {
         if *priority == own && units.is_empty() {
             break;
         }
-        let Some(entry) = jobs.get(uid) else { continue };
+        let Some(entry) = jobs.get(uid).filter(|_| !set_aside.contains(&Subject::Job(uid.clone()))) else {
+            continue;
+        };
         let spec = entry
             .job
             .as_ref()

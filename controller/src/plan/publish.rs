@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use crds::{Condition, OBJECT_LIMITS, Resources, Time};
+use crds::{Agent, Condition, OBJECT_LIMITS, Resource, Resources, Time};
 use records::keys;
 
 use super::{
     conditions,
     draft::{Draft, Room},
 };
-use crate::State;
+use crate::{State, state::Subject};
 
 /// The rest of a plan is left to Jobs.
 const STATUSES_PER_PLAN: usize = 16;
@@ -31,12 +31,19 @@ impl State {
         while has_room_for_status(draft)
             && let Some(key) = self.fleet.accounts.unpublished.pop_first()
         {
-            self.publish_quota(&key, draft);
+            if !self.refusals.holds_object(&key) {
+                self.publish_quota(&key, draft);
+                draft.attribute(&Subject::Object(key));
+            }
         }
         while has_room_for_status(draft)
             && let Some(name) = self.fleet.unpublished.pop_first()
         {
-            self.publish_agent(&name, draft);
+            let key = keys::object(Agent::PLURAL, None, &name);
+            if !self.refusals.holds_object(&key) {
+                self.publish_agent(&name, draft);
+                draft.attribute(&Subject::Object(key));
+            }
             self.follow_drain(&name);
         }
     }

@@ -41,7 +41,7 @@ impl Visit<'_> {
             self.agenda.wait_for(&self.entry.turn, Need::OtherAgents);
         } else {
             self.note_waiting(run);
-            if need == Need::Quota || !self.preempt(job, &demand, within_quota) {
+            if !self.preempt(job, &demand, left) {
                 let promise = self.claim_if_overtaken(job, &demand, run);
                 self.keep_room(promise);
             }

@@ -1,6 +1,6 @@
 //! A Job's status, derived afresh at each visit.
 
-use crds::{Chain, Ending, Job, JobSpec, JobStatus, Phase, Reason, Time, VetoGroup};
+use crds::{Cause, Chain, Ending, Job, JobSpec, JobStatus, Phase, Reason, Suspect, Time, VetoGroup};
 use jiff::Timestamp;
 use roaring::RoaringBitmap;
 
@@ -33,9 +33,38 @@ impl Tally {
         Self { succeeded, failed, unfinished }
     }
 
+    /// Takes these instances as not having failed.
+    pub fn reopen(&mut self, instances: &RoaringBitmap) {
+        self.unfinished |= &self.failed & instances;
+        self.failed -= instances;
+    }
+
     /// Whether the run has its outcome. A Service that is scaled to nothing has none.
     pub fn is_final(&self, spec: &JobSpec) -> bool {
         self.unfinished.is_empty() && !(spec.is_service() && self.failed.is_empty())
+    }
+}
+
+/// Instances that each wait until some time.
+#[derive(Clone, Copy, Default)]
+pub struct Waiting {
+    pub instances: u32,
+    pub soonest: Option<Timestamp>,
+}
+
+impl Waiting {
+    pub fn add(&mut self, until: Timestamp) {
+        self.instances += 1;
+        self.soonest = Some(self.soonest.map_or(until, |soonest| soonest.min(until)));
+    }
+
+    /// Who waits, and the soonest time.
+    fn in_words(self) -> Option<(String, Time)> {
+        let who = match self.instances {
+            1 => "1 instance waits".into(),
+            instances => format!("{instances} instances wait"),
+        };
+        Some((who, Time::whole_seconds(self.soonest?)))
     }
 }
 
@@ -44,8 +73,9 @@ impl Tally {
 pub struct Wait {
     pub cause: Option<Chain>,
     pub vetoes: Vec<VetoGroup>,
-    /// The soonest retry, and how many instances wait for theirs.
-    pub backing_off: Option<(Timestamp, u32)>,
+    pub backing_off: Waiting,
+    /// Those that wait for an agent on which they have not failed.
+    pub deferred: Waiting,
     /// Whether the visit ended before that was known. Another follows.
     pub is_undecided: bool,
 }
@@ -57,6 +87,8 @@ pub struct Findings {
     pub blocker: Option<Verdict>,
     pub wait: Wait,
     pub service: Option<Serving>,
+    pub causes: Vec<Cause>,
+    pub suspects: Vec<Suspect>,
 }
 
 impl Findings {
@@ -69,6 +101,8 @@ impl Findings {
         (status.succeeded, status.failed) = (tally.succeeded, tally.failed.len() as u32);
         status.failed_instances = Progress::as_ranges(&tally.failed);
         status.submitted_by.clone_from(&job.status.submitted_by);
+        status.causes = std::mem::take(&mut self.causes);
+        status.suspects = std::mem::take(&mut self.suspects);
         status.ready = self.service.as_ref().map(|service| service.ready.min(status.running));
         status.updated = self.service.as_ref().map(|service| service.updated.min(status.running));
 
@@ -144,11 +178,14 @@ impl Findings {
             self.wait.vetoes.clone_from(&before.vetoes);
             return Some(before.reasons.clone().into());
         }
-        let (at, instances) = self.wait.backing_off?;
+        let message = match self.wait.deferred.in_words() {
+            Some((who, until)) => format!("{who} for an agent other than where it failed, until {until}"),
+            None => {
+                let (who, at) = self.wait.backing_off.in_words()?;
+                format!("{who} to be retried, the next at {at}")
+            }
+        };
         let mut verdict = run.setback.clone().unwrap_or_default();
-        let who =
-            if instances == 1 { "1 instance waits".into() } else { format!("{instances} instances wait") };
-        let message = format!("{who} to be retried, the next at {}", Time::whole_seconds(at));
         verdict.reasons = verdict.reasons.under(Reason::BackingOff, message);
         Some(verdict)
     }

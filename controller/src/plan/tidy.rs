@@ -17,6 +17,7 @@ impl Visit<'_> {
         }
         self.pass_on_stray_lease(&self.entry.turn.namespace.clone());
         self.drop_surplus(0, 0);
+        self.drop_unreadable_records();
         if self.entry.run.is_some() && self.claim(Room::DELETE) {
             self.draft.txn.delete(keys::run(&self.entry.turn.uid));
             self.entry.run = None;

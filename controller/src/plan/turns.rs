@@ -10,7 +10,7 @@ use crate::{
     amounts::Amounts,
     fit::Demand,
     quota, sketch,
-    state::{Need, Turn},
+    state::{Need, Subject, Turn},
 };
 
 /// After this many plans in a row have ended with Jobs left over, the one that has been due longest goes
@@ -115,15 +115,22 @@ impl State {
         let was_waiting = self.agenda.is_waiting(turn);
         self.agenda.clear(turn);
         let Some(mut entry) = self.jobs.remove(&turn.uid) else { return true };
-        let had_room = Visit::new(self, &mut entry, allowance, draft).perform();
+        let aside = self.job_aside(&entry);
+        let had_room = Visit::new(self, &mut entry, allowance, draft).perform(aside);
+        let is_oversized = !had_room && draft.is_empty();
+        if is_oversized {
+            self.refuse_oversized(Subject::Job(turn.uid.clone()));
+        }
         if !had_room {
             self.agenda.touch(turn);
         }
         // Those behind it have moved up.
         self.fleet.changed |= was_waiting && !self.agenda.is_waiting(turn);
-        if !entry.is_empty() {
+        if entry.is_empty() {
+            self.set_aside.remove(&Subject::Job(turn.uid.clone()));
+        } else {
             self.jobs.insert(turn.uid.clone(), entry);
         }
-        had_room
+        had_room || is_oversized
     }
 }

@@ -5,25 +5,30 @@ use std::{
     time::Duration,
 };
 
-use crds::{JobStatus, Time};
+use crds::{Failures, JobStatus, Time};
 use jiff::Timestamp;
 use records::keys;
 use store::Key;
 
 use super::{
+    causes,
     draft::{Draft, Room},
     fairness::Allowance,
     runs,
+    set_aside::Aside,
     status::{Findings, Tally},
+    suspects,
 };
 use crate::{
     State,
-    state::{Agenda, Crons, Fleet, Inputs, JobEntry, Jobs, Progress, Run, StoredJob, Uid},
+    state::{Agenda, Crons, Fleet, Inputs, JobEntry, Jobs, Progress, Reader, Run, StoredJob, Subject, Uid},
 };
 
 /// A bound on a Job's status, and another on its [`Run`].
 const STATUS_BYTES: usize = 64 * 1024;
 const RUN_BYTES: usize = 32 * 1024;
+/// What causes and suspects can add to the two.
+const BLAME_BYTES: usize = 160 * 1024;
 
 pub struct Visit<'a> {
     pub entry: &'a mut JobEntry,
@@ -32,6 +37,8 @@ pub struct Visit<'a> {
     pub owners: &'a mut HashMap<Key, Uid>,
     pub fleet: &'a mut Fleet,
     pub inputs: &'a Inputs,
+    pub reader: &'a mut Reader,
+    pub set_aside: &'a BTreeSet<Subject>,
     pub crons: &'a mut Crons,
     pub agenda: &'a mut Agenda,
     pub draft: &'a mut Draft,
@@ -51,7 +58,19 @@ impl<'a> Visit<'a> {
         allowance: Allowance,
         draft: &'a mut Draft,
     ) -> Self {
-        let State { jobs: others, owners, fleet, inputs, crons, agenda, clock, agent_timeout, .. } = state;
+        let State {
+            jobs: others,
+            owners,
+            fleet,
+            inputs,
+            reader,
+            set_aside,
+            crons,
+            agenda,
+            clock,
+            agent_timeout,
+            ..
+        } = state;
         let (now, changed_shards, cut_short) = (clock.wall, BTreeSet::new(), false);
         Self {
             entry,
@@ -59,6 +78,8 @@ impl<'a> Visit<'a> {
             owners,
             fleet,
             inputs,
+            reader,
+            set_aside,
             crons,
             agenda,
             draft,
@@ -72,15 +93,17 @@ impl<'a> Visit<'a> {
     }
 
     /// Returns whether the plan had room for everything.
-    pub fn perform(mut self) -> bool {
+    pub fn perform(mut self, aside: Option<Aside>) -> bool {
         let (uid, writes_before) = (self.entry.turn.uid.clone(), self.draft.writes());
-        match self.entry.job.take() {
-            Some(mut job) => {
-                self.reconcile(&mut job);
-                self.entry.job = Some(job);
-            }
-            None => self.clear_away(),
+        let mut job = self.entry.job.take();
+        match (&mut job, aside) {
+            (Some(job), None) => self.reconcile(job),
+            (Some(job), Some(aside)) if !aside.is_mute => self.leave_aside(job, aside.reasons),
+            (None, None) => self.clear_away(),
+            (_, Some(_)) => {}
         }
+        self.entry.job = job;
+        self.draft.attribute(&Subject::Job(uid.clone()));
         if self.draft.writes() > writes_before {
             self.draft.written.insert(uid.clone());
         }
@@ -103,7 +126,10 @@ impl<'a> Visit<'a> {
     }
 
     fn reconcile(&mut self, job: &mut StoredJob) {
-        let closing_writes = Room::update(job.bytes + STATUS_BYTES).and(Room::put(RUN_BYTES));
+        let has_failures = self.entry.run.as_ref().is_some_and(|run| run.failures != Failures::default());
+        let blame_bytes =
+            if has_failures || !self.entry.tasks.uncounted.is_empty() { BLAME_BYTES } else { 0 };
+        let closing_writes = Room::update(job.bytes + STATUS_BYTES + blame_bytes).and(Room::put(RUN_BYTES));
         let is_unseen = Some(job.object.status.observed_generation) != job.object.metadata.generation;
         let may_begin_run = is_unseen || self.entry.run.as_ref().is_none_or(Run::is_held_over);
         if !self.claim(closing_writes.and(Room::put(if may_begin_run { job.bytes } else { 0 }))) {
@@ -117,7 +143,10 @@ impl<'a> Visit<'a> {
         let mut progress = self.entry.progress.remove(&run.first).unwrap_or_default();
         self.count_endings(spec, &mut run, &mut progress);
         self.review_gang(spec, &mut run);
-        let tally = Tally::of(spec, &run, &progress, &self.entry.tasks);
+        let undecided = self.give_refunds(spec, &mut run, &mut progress);
+        self.entry.suspects = suspects::find(&run, &progress, &self.entry.tasks);
+        let mut tally = Tally::of(spec, &run, &progress, &self.entry.tasks);
+        tally.reopen(&undecided);
         if self.entry.tasks.uncounted.is_empty()
             && runs::keep_time(spec, &mut run, &tally, blocker.as_ref(), self.now)
         {
@@ -127,10 +156,18 @@ impl<'a> Visit<'a> {
         self.stop_tasks(&job.object, &mut run);
         self.drop_surplus(spec.keep_tasks, run.number);
         self.drop_peers_unless(spec.gang);
-        let wait = self.start_instances(job, &mut run, &progress, &tally, blocker.is_some());
+        let wait = self.start_instances(
+            job,
+            &mut run,
+            &progress,
+            &tally,
+            blocker.is_some() || !undecided.is_empty(),
+        );
         let service = self.follow_rollout(spec, &mut run, blocker.is_some());
 
-        let findings = Findings { tally, blocker, wait, service };
+        let causes = causes::listed(&run, &progress, &tally.failed);
+        let suspects = suspects::listed(&self.entry.suspects, &run.evidence);
+        let findings = Findings { tally, blocker, wait, service, causes, suspects };
         let status =
             findings.into_status(&job.object, &run, &self.entry.tasks, Time::whole_seconds(self.now));
         self.draft.reserved = Room::default();
@@ -142,7 +179,7 @@ impl<'a> Visit<'a> {
         }
     }
 
-    fn write_status(&mut self, job: &mut StoredJob, status: JobStatus) {
+    pub fn write_status(&mut self, job: &mut StoredJob, status: JobStatus) {
         let before = std::mem::replace(&mut job.object.status, status);
         let stored = records::encode(&job.object);
         job.bytes = stored.len();

@@ -54,14 +54,10 @@ fn paired_with<'a>(pairs: &'a BTreeSet<(Key, Key)>, key: &'a Key) -> impl Iterat
 }
 
 impl Crons {
-    pub(super) fn apply(&mut self, key: &Key, entry: Option<&Entry>) {
+    pub(super) fn apply(&mut self, key: &Key, stored: Option<(&Entry, CronJob)>) {
         let known = self.all.remove(key);
         self.set_timer(key, None);
-        let Some((entry, object)) =
-            entry.and_then(|it| Some((it, records::decode::<CronJob>(key, &it.value)?)))
-        else {
-            return;
-        };
+        let Some((entry, object)) = stored else { return };
         let schedule = object.schedule().inspect_err(|error| tracing::error!(key = &**key, "{error}")).ok();
         let known = known.filter(|known| known.object.metadata.uid == object.metadata.uid);
         let departed_success = known.and_then(|known| known.departed_success);

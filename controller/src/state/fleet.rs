@@ -103,6 +103,8 @@ impl StoredAgent {
 #[derive(Default)]
 struct Machine {
     agent: Option<StoredAgent>,
+    /// Whether its Agent exists, and cannot be read. It takes no work and loses no Task.
+    is_unreadable: bool,
     used: Usage,
     leaving: Usage,
     promises: Vec<(Arc<Promise>, u32)>,
@@ -216,7 +218,11 @@ impl Fleet {
 
     /// How a live Task has been lost, if it has.
     pub fn loss_of(&self, task: &TaskEntry) -> Option<Ending> {
-        let Some(Member { agent, .. }) = self.member(&task.agent) else { return Some(Ending::AgentRemoved) };
+        let machine = self.machines.get(&task.agent);
+        if task.is_unreadable || machine.is_some_and(|machine| machine.is_unreadable) {
+            return None;
+        }
+        let Some(agent) = machine.and_then(|it| it.agent.as_ref()) else { return Some(Ending::AgentRemoved) };
         let incarnation = &agent.object.status.incarnation;
         if *incarnation == *task.incarnation {
             let silent = (agent.liveness == Liveness::Silent).then_some(Ending::HeartbeatTimeout);
@@ -228,8 +234,15 @@ impl Fleet {
         }
     }
 
-    pub(super) fn apply(&mut self, name: &str, stored: Option<(Agent, Version)>, now: Duration) {
+    pub(super) fn apply(
+        &mut self,
+        name: &str,
+        stored: Option<(Agent, Version)>,
+        is_unreadable: bool,
+        now: Duration,
+    ) {
         let machine = self.machines.entry(name.into()).or_default();
+        machine.is_unreadable = is_unreadable;
         let known = machine.agent.take();
         known.iter().for_each(|known| self.offer.subtract(&known.offer));
         machine.agent = stored.map(|(object, version)| {
@@ -397,7 +410,9 @@ impl Fleet {
     }
 
     fn forget_if_empty(&mut self, name: &str) {
-        let is_empty = |it: &Machine| it.agent.is_none() && it.live.is_empty() && it.promises.is_empty();
+        let is_empty = |it: &Machine| {
+            it.agent.is_none() && !it.is_unreadable && it.live.is_empty() && it.promises.is_empty()
+        };
         if self.machines.get(name).is_some_and(is_empty) {
             self.machines.swap_remove(name);
         }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use crds::{InputKind, Reference, TaskTemplate};
+use crds::{Reference, TaskTemplate};
 use records::keys;
 use store::Key;
 
@@ -10,10 +10,9 @@ use store::Key;
 pub struct Inputs(HashMap<Key, BTreeSet<String>>);
 
 impl Inputs {
-    pub(super) fn apply(&mut self, kind: InputKind, key: &Key, value: Option<&[u8]>) {
+    pub(super) fn apply(&mut self, key: &Key, names: Option<BTreeSet<String>>) {
         self.0.remove(key);
-        let values = value.and_then(|value| records::decode_input(kind, key, value));
-        self.0.extend(values.map(|values| (key.clone(), values.into_keys().collect())));
+        self.0.extend(names.map(|names| (key.clone(), names)));
     }
 
     /// The first thing that the task cannot start without, and the key that it would come under.

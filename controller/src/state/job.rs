@@ -1,12 +1,17 @@
 //! Everything that is stored under one Job's uid.
 
-use std::{cmp::Reverse, collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
-use crds::{Job, TaskTemplate};
+use crds::{AgentFeature, Job, TaskTemplate};
 use store::{Entry, Key, Version};
 
 use super::{Agenda, Fleet, JobTasks, Progress, Promise, Rank, Run, Turn, Uid, progress::Shard};
-use crate::amounts::Amounts;
+use crate::{amounts::Amounts, support};
 
 pub struct StoredJob {
     pub key: Key,
@@ -15,6 +20,8 @@ pub struct StoredJob {
     pub bytes: usize,
     /// What one instance reserves.
     pub wanted: Amounts,
+    /// What an agent must support to run one.
+    pub features: Vec<AgentFeature>,
     held_over: Option<Box<TaskTemplate>>,
 }
 
@@ -23,6 +30,7 @@ impl StoredJob {
         let wanted = (&job.spec.task.reservation()).into();
         Self {
             key: entry.key.clone(),
+            features: support::features_for(&job.spec.task),
             object: job.into(),
             version: entry.version,
             bytes: entry.value.len(),
@@ -50,6 +58,7 @@ impl StoredJob {
         if self.held_over.as_deref() != template {
             self.held_over = template.cloned().map(Box::new);
             self.wanted = (&self.task().reservation()).into();
+            self.features = support::features_for(self.task());
         }
     }
 }
@@ -66,6 +75,8 @@ pub struct JobEntry {
     pub has_peers: bool,
     promise: Option<Arc<Promise>>,
     pub tasks: JobTasks,
+    /// The agents that the run keeps off, as of the last visit.
+    pub suspects: Arc<BTreeSet<String>>,
     /// On the listening clock, the latest that a lease can have been granted to a task which is not live
     /// in the store and yet may be running.
     pub stray_lease: Option<Duration>,
@@ -82,6 +93,7 @@ impl JobEntry {
             has_peers: false,
             promise: None,
             tasks: JobTasks::new(uid),
+            suspects: Arc::default(),
             stray_lease: None,
         }
     }
@@ -89,6 +101,12 @@ impl JobEntry {
     pub fn is_empty(&self) -> bool {
         let no_records = self.run.is_none() && self.templates.is_empty() && self.progress.is_empty();
         self.job.is_none() && no_records && !self.has_peers && self.promise.is_none() && self.tasks.is_empty()
+    }
+
+    /// Whether a Task's start could bring a refund.
+    pub fn awaits_start(&self) -> bool {
+        let with_progress = self.run.as_ref().and_then(|run| Some((run, self.progress.get(&run.first)?)));
+        with_progress.is_some_and(|(run, progress)| run.awaits_start(progress))
     }
 
     pub fn promise(&self) -> Option<&Promise> {

@@ -3,24 +3,28 @@
 mod accounts;
 mod agenda;
 mod brake;
+mod cause;
 mod crons;
+mod evidence;
 mod fleet;
 mod gang;
 mod inputs;
 mod job;
 mod progress;
 mod promise;
+mod reader;
+mod refusals;
 mod run;
 mod tasks;
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     ops::Range,
     sync::Arc,
     time::Duration,
 };
 
-use crds::{Job, Quota, Task};
+use crds::{ConfigMap, InputKind, Job, Quota, Secret, Task};
 use jiff::Timestamp;
 use protocol::Sighting;
 use records::keys::{self, Parsed};
@@ -30,13 +34,17 @@ use self::accounts::StoredQuota;
 pub(crate) use self::{
     accounts::{Account, Accounts},
     agenda::{Agenda, Need, Turn},
+    cause::{Cause, message_of},
     crons::{Crons, StoredCron, cron_owner},
+    evidence::{AgentHash, Evidence, Streak},
     fleet::{Fleet, Member},
     gang::{Gang, Stage},
     inputs::Inputs,
     job::{JobEntry, StoredJob},
     progress::{Progress, Tries},
     promise::{Promise, Rank},
+    reader::Reader,
+    refusals::{Refusals, Subject},
     run::{Rollout, Run, Setback, Verdict},
     tasks::{JobTasks, TaskEntry, decrement},
 };
@@ -59,18 +67,23 @@ pub struct State {
     /// When this planner started, on the listening clock.
     pub(crate) started: Duration,
     pub(crate) jobs: Jobs,
-    /// The Job that the key of each Job and Task belongs to.
+    /// The Job that the key of each Job and Task belongs to. An unreadable Job has the empty uid.
     pub(crate) owners: HashMap<Key, Uid>,
     pub(crate) fleet: Fleet,
     pub(crate) inputs: Inputs,
     pub(crate) crons: Crons,
     pub(crate) agenda: Agenda,
     pub(crate) launches: Launches,
+    pub(crate) reader: Reader,
+    pub(crate) refusals: Refusals,
+    /// The Jobs and CronJobs that were set aside at their last visit.
+    pub(crate) set_aside: BTreeSet<Subject>,
 }
 
 impl State {
     pub fn new(agent_timeout: Duration, clock: Clock) -> Self {
-        let (jobs, owners, fleet, inputs, crons, agenda, launches) = Default::default();
+        let (jobs, owners, fleet, inputs, crons, agenda, launches, reader, refusals, set_aside) =
+            Default::default();
         Self {
             clock,
             agent_timeout,
@@ -82,6 +95,9 @@ impl State {
             crons,
             agenda,
             launches,
+            reader,
+            refusals,
+            set_aside,
         }
     }
 
@@ -105,46 +121,52 @@ impl State {
 
     /// Takes in what the store now holds under a key.
     pub fn apply(&mut self, key: &Key, entry: Option<&Entry>) {
-        let value = entry.map(|entry| &*entry.value);
+        let (reader, exists) = (&mut self.reader, entry.is_some());
         match keys::parse(key) {
             Some(Parsed::Job) => self.apply_job(key, entry),
             Some(Parsed::Task) => self.apply_task(key, entry),
             Some(Parsed::Agent { name }) => {
-                let agent =
-                    entry.and_then(|entry| Some((records::decode(key, &entry.value)?, entry.version)));
-                self.fleet.apply(name, agent, self.clock.listened);
+                let agent = reader.read_to_rewrite(key, entry).zip(entry.map(|entry| entry.version));
+                self.fleet.apply(name, agent, reader.unreadable(key).is_some(), self.clock.listened);
             }
             Some(Parsed::CronJob) => {
-                self.crons.apply(key, entry);
+                self.crons.apply(key, entry.zip(reader.read_to_rewrite(key, entry)));
+                self.set_aside.remove(&Subject::Object(key.clone()));
                 self.agenda.announce(key);
             }
             Some(Parsed::Quota) => self.apply_quota(key, entry),
             Some(Parsed::Peers { job_uid }) => {
-                self.edit_records(job_uid, value, |job| job.has_peers = value.is_some())
+                self.edit_records(job_uid, exists, |job| job.has_peers = exists)
             }
             Some(Parsed::Promise { job_uid }) => {
-                self.edit_records(job_uid, value, |_| {});
+                let promise = reader.read_to_rewrite(key, entry);
+                self.edit_records(job_uid, exists, |_| {});
                 if let Some(job) = self.jobs.get_mut(job_uid) {
-                    job.set_promise(value.and_then(|it| records::decode(key, it)), &mut self.fleet);
+                    job.set_promise(promise, &mut self.fleet);
                 }
             }
             Some(Parsed::Input(kind)) => {
-                self.inputs.apply(kind, key, value);
+                let values = match kind {
+                    InputKind::ConfigMap => reader.read(key, entry).map(ConfigMap::into_values),
+                    InputKind::Secret => reader.read(key, entry).map(Secret::into_values),
+                };
+                self.inputs.apply(key, values.map(|values| values.into_keys().collect()));
                 self.agenda.announce(key);
             }
             Some(Parsed::Run { job_uid }) => {
-                self.edit_records(job_uid, value, |job| {
-                    job.run = value.and_then(|it| records::decode(key, it))
+                let run = reader.read_to_rewrite(key, entry);
+                self.edit_records(job_uid, exists, |job| job.run = run);
+            }
+            Some(Parsed::Template { job_uid, run }) => {
+                let template = reader.read(key, entry);
+                self.edit_records(job_uid, exists, |job| {
+                    job.templates.remove(&run);
+                    job.templates.extend(template.map(|template| (run, template)));
                 });
             }
-            Some(Parsed::Template { job_uid, run }) => self.edit_records(job_uid, value, |job| {
-                job.templates.remove(&run);
-                job.templates.extend(value.and_then(|value| Some((run, records::decode(key, value)?))));
-            }),
-            Some(Parsed::Progress { job_uid, first_run, shard }) => {
-                self.edit_records(job_uid, value, |job| {
-                    job.load_shard(first_run, shard, value.and_then(|value| records::decode(key, value)));
-                })
+            Some(Parsed::Progress { job_uid, first_run, shard: index }) => {
+                let shard = reader.read_to_rewrite(key, entry);
+                self.edit_records(job_uid, exists, |job| job.load_shard(first_run, index, shard));
             }
             Some(Parsed::Sequence) | None => {}
         }
@@ -191,15 +213,15 @@ impl State {
         })
     }
 
-    fn edit_records(&mut self, uid: &str, value: Option<&[u8]>, edit: impl FnOnce(&mut JobEntry)) {
-        if value.is_some() || self.jobs.contains_key(uid) {
+    fn edit_records(&mut self, uid: &str, exists: bool, edit: impl FnOnce(&mut JobEntry)) {
+        if exists || self.jobs.contains_key(uid) {
             edit(self.entry(uid));
         }
     }
 
     fn apply_job(&mut self, key: &Key, entry: Option<&Entry>) {
-        let job =
-            entry.and_then(|entry| Some(StoredJob::new(entry, records::decode::<Job>(key, &entry.value)?)));
+        let job = entry.zip(self.reader.read_to_rewrite::<Job>(key, entry));
+        let job = job.map(|(entry, job)| StoredJob::new(entry, job));
         self.agenda.announce_job(key);
         if let Some(known) = self.owners.remove(key).and_then(|uid| self.jobs.get_mut(&uid)) {
             let is_deleted = job.as_ref().is_none_or(|job| job.object.metadata.uid != *known.turn.uid);
@@ -208,7 +230,11 @@ impl State {
                 known.set_job(None, &mut self.agenda, &mut self.fleet);
             }
         }
-        let Some(job) = job else { return };
+        let Some(job) = job else {
+            // Its name is taken all the same.
+            self.owners.extend(entry.map(|_| (key.clone(), Uid::default())));
+            return;
+        };
         self.crons.adopt(key, &job.object);
         let uid = self.entry(&job.object.metadata.uid).turn.uid.clone();
         if let Some(entry) = self.jobs.get_mut(&uid) {
@@ -218,13 +244,9 @@ impl State {
     }
 
     fn apply_quota(&mut self, key: &Key, entry: Option<&Entry>) {
-        let stored = |entry: &Entry| {
-            Some(StoredQuota {
-                object: records::decode::<Quota>(key, &entry.value)?.into(),
-                version: entry.version,
-            })
-        };
-        self.fleet.accounts.set_quota(key, entry.and_then(stored));
+        let quota = entry.zip(self.reader.read_to_rewrite::<Quota>(key, entry));
+        let quota = quota.map(|(entry, quota)| StoredQuota { object: quota.into(), version: entry.version });
+        self.fleet.accounts.set_quota(key, quota);
         self.fleet.changed = true;
         let namespace = keys::namespace_of(key);
         for job in self.jobs.values_mut().filter(|job| *job.turn.namespace == *namespace) {
@@ -234,9 +256,12 @@ impl State {
     }
 
     fn apply_task(&mut self, key: &Key, entry: Option<&Entry>) {
-        let Some((entry, task)) = entry.and_then(|it| Some((it, records::decode::<Task>(key, &it.value)?)))
-        else {
-            if let Some(job) = self.owners.remove(key).and_then(|uid| self.jobs.get_mut(&uid)) {
+        let Some((entry, task)) = entry.zip(self.reader.read::<Task>(key, entry)) else {
+            if entry.is_some() {
+                if let Some(job) = self.owners.get(key).and_then(|uid| self.jobs.get_mut(uid)) {
+                    job.tasks.mark_unreadable(key);
+                }
+            } else if let Some(job) = self.owners.remove(key).and_then(|uid| self.jobs.get_mut(&uid)) {
                 job.tasks.remove(key, &mut self.fleet);
                 self.agenda.touch(&job.turn);
             }
@@ -248,8 +273,10 @@ impl State {
             let known = job.tasks.get(key);
             let service = job.job.as_ref().filter(|job| job.object.spec.is_service());
             let readiness_changed = service.is_some() && known.is_some_and(|known| known.ready != task.ready);
-            // A report that a Batch task is running changes nothing that the planner decides on.
-            let is_news = known.is_none_or(|known| known.stage() != task.stage()) || readiness_changed;
+            // A report that a Batch task is running changes nothing that the planner decides on, but a refund.
+            let is_news = known.is_none_or(|known| known.stage() != task.stage() || known.is_unreadable)
+                || readiness_changed;
+            let is_news = is_news || (task.has_started && job.awaits_start());
             // A stalled Service shows it as the cause.
             let is_news = is_news
                 || service.zip(known).is_some_and(|(_, known)| known.failed_check != task.failed_check);

@@ -1,7 +1,7 @@
 //! What has become of each instance. This, and not the Tasks, is what keeps work from running twice.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
     ops::{Bound, Range, RangeInclusive},
 };
 
@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 
+use super::{AgentHash, Cause};
 use crate::retry::Spent;
 
 const SHARD_SIZE: u32 = 256;
@@ -29,6 +30,32 @@ pub struct Tries {
     /// The agent that lost the last attempt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub avoid: Option<String>,
+    /// How the last attempt ended, if the instance has failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
+    /// The agents of its latest failures, the last at the end.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failed_on: Vec<AgentHash>,
+    /// The agent of each launch failure that is charged to the workload.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub refundable: Vec<AgentHash>,
+}
+
+impl Tries {
+    /// How long each list of agents can be.
+    pub const MAX_AGENTS: usize = 10;
+
+    /// `None` for an agent that the instance has nothing against. More is worse: a later failure there.
+    pub fn aversion_to(&self, agent: &str) -> Option<usize> {
+        let hash = (!self.failed_on.is_empty()).then(|| AgentHash::of(agent));
+        let failure = self.failed_on.iter().rposition(|failed_on| Some(*failed_on) == hash);
+        failure.map(|position| position + 1).or((self.avoid.as_deref() == Some(agent)).then_some(0))
+    }
+
+    pub fn remember(agents: &mut Vec<AgentHash>, agent: AgentHash) {
+        agents.push(agent);
+        agents.drain(..agents.len().saturating_sub(Self::MAX_AGENTS));
+    }
 }
 
 /// One range of instances, as it is stored.
@@ -45,14 +72,16 @@ pub struct Progress {
     pub shards: BTreeSet<u32>,
     pub succeeded: RoaringBitmap,
     tries: BTreeMap<u32, Tries>,
-    /// Indexes of `tries`: by run; and by run, time and instance.
+    // Indexes of `tries`, each by run first.
     failed: BTreeMap<u32, RoaringBitmap>,
+    causes: HashMap<(u32, Cause), RoaringBitmap>,
+    refundable: BTreeMap<u32, RoaringBitmap>,
     retries: BTreeSet<(u32, Timestamp, u32)>,
 }
 
 impl Progress {
     /// A bound on the stored size of one instance's [`Tries`].
-    pub const TRIES_BYTES: usize = 320;
+    pub const TRIES_BYTES: usize = 640;
 
     pub fn shard_of(instance: u32) -> u32 {
         instance / SHARD_SIZE
@@ -73,6 +102,20 @@ impl Progress {
 
     pub fn failed_in(&self, run: u32) -> RoaringBitmap {
         self.failed.get(&run).cloned().unwrap_or_default()
+    }
+
+    /// The failed instances with each cause, in no order.
+    pub fn causes_in(&self, run: u32) -> impl Iterator<Item = (Cause, &RoaringBitmap)> {
+        let of_run = self.causes.iter().filter(move |((number, _), _)| *number == run);
+        of_run.map(|((_, cause), instances)| (*cause, instances))
+    }
+
+    pub fn refundable_in(&self, run: u32) -> RoaringBitmap {
+        self.refundable.get(&run).cloned().unwrap_or_default()
+    }
+
+    pub fn has_refundable_in(&self, run: u32) -> bool {
+        self.refundable.get(&run).is_some_and(|instances| !instances.is_empty())
     }
 
     /// The instances that may not be retried yet, soonest first.
@@ -98,14 +141,25 @@ impl Progress {
         if tries.failed {
             self.failed.entry(tries.run).or_default().insert(instance);
         }
+        if let Some(cause) = tries.cause {
+            self.causes.entry((tries.run, cause)).or_default().insert(instance);
+        }
+        if !tries.refundable.is_empty() {
+            self.refundable.entry(tries.run).or_default().insert(instance);
+        }
         self.retries.extend(tries.retry_at.map(|at| (tries.run, at.0, instance)));
         self.tries.insert(instance, tries);
     }
 
     fn forget(&mut self, instance: u32) {
         let Some(tries) = self.tries.remove(&instance) else { return };
-        if let Some(failed) = self.failed.get_mut(&tries.run) {
-            failed.remove(instance);
+        let indexes = [
+            self.failed.get_mut(&tries.run),
+            tries.cause.and_then(|cause| self.causes.get_mut(&(tries.run, cause))),
+            self.refundable.get_mut(&tries.run),
+        ];
+        for instances in indexes.into_iter().flatten() {
+            instances.remove(instance);
         }
         if let Some(at) = tries.retry_at {
             self.retries.remove(&(tries.run, at.0, instance));

@@ -4,7 +4,10 @@ use crds::{Chain, Failures, Fault, Mode, Reason, Task, TaskStatus, Time};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::Gang;
+use super::{Cause, Evidence, Gang, Progress};
+
+/// Further causes are shown without a message of their own.
+const MAX_EXAMPLES: usize = 16;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -37,9 +40,32 @@ pub struct Run {
     pub gang: Option<Gang>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollout: Option<Rollout>,
+    #[serde(skip_serializing_if = "Evidence::is_empty")]
+    pub evidence: Evidence,
+    /// For each cause of a failed instance, the chain of the latest.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub examples: Vec<(Cause, Chain)>,
 }
 
 impl Run {
+    pub fn keep_example(&mut self, cause: Cause, reasons: &Chain) {
+        self.examples.retain(|(known, _)| *known != cause);
+        if self.examples.len() < MAX_EXAMPLES {
+            self.examples.push((cause, reasons.clone()));
+        }
+    }
+
+    pub fn example_of(&self, cause: Cause) -> Chain {
+        let example = self.examples.iter().find(|(known, _)| *known == cause);
+        example.map_or_else(|| cause.chain(""), |(_, reasons)| reasons.clone())
+    }
+
+    /// Whether a start on some agent would bring a refund.
+    pub fn awaits_start(&self, progress: &Progress) -> bool {
+        self.gang.as_ref().is_some_and(|gang| !gang.tries.refundable.is_empty())
+            || progress.has_refundable_in(self.number)
+    }
+
     /// Whether it is a Service's, which goes on while a newer spec waits for what it needs.
     pub fn is_held_over(&self) -> bool {
         self.rollout.as_ref().is_some_and(|rollout| rollout.held_over)

@@ -6,8 +6,9 @@ use std::{
 };
 
 use bytes::Bytes;
-use crds::{Ending, Source, Task, TaskState, Time};
+use crds::{Ending, Job, Reason, Resource, Source, Task, TaskState, Time};
 use jiff::{SignedDuration, Timestamp};
+use records::keys;
 use roaring::RoaringBitmap;
 use store::{Key, Version};
 
@@ -37,6 +38,8 @@ pub struct TaskEntry {
     pub unstarted: bool,
     /// Whether that has gone on for too long.
     pub expired: bool,
+    /// Whether its command has started, whatever became of it.
+    pub has_started: bool,
     pub ready: bool,
     pub failed_check: Box<str>,
     pub stopping: bool,
@@ -44,6 +47,8 @@ pub struct TaskEntry {
     pub exclusive: bool,
     /// Whether it ended with nobody having seen its processes go.
     pub may_linger: bool,
+    /// Whether its record has since become unreadable. It holds what it held, and is not written.
+    pub is_unreadable: bool,
 }
 
 impl TaskEntry {
@@ -63,6 +68,10 @@ impl TaskEntry {
             finished_at: task.status.finished_at,
             unstarted: task.status.state == TaskState::Staging && !task.status.preparing,
             expired: false,
+            is_unreadable: false,
+            has_started: task.status.state == TaskState::Succeeded
+                || (task.status.started_at.is_some()
+                    && !task.status.reasons.contains_reason(Reason::LaunchFailed)),
             ready: task.status.ready,
             failed_check: task.status.failed_check.as_str().into(),
             stopping: task.spec.stop.is_some(),
@@ -100,8 +109,10 @@ type DropOrder = (u32, u8, Option<Time>);
 /// The live Tasks of one run.
 #[derive(Clone, Copy, Default)]
 pub struct Census {
-    live: u32,
+    pub live: u32,
     unstarted: u32,
+    /// Those whose command has started.
+    pub started: u32,
     /// Those that have not been asked to stop, and how many of them are ready.
     pub staying: u32,
     pub ready: u32,
@@ -163,6 +174,10 @@ impl JobTasks {
         self.live_by_run.iter().map(|(run, census)| (*run, *census))
     }
 
+    pub fn census_of(&self, run: u32) -> Census {
+        self.live_by_run.get(&run).copied().unwrap_or_default()
+    }
+
     pub(super) fn begin_probation(&mut self, key: &Key, now: Timestamp) {
         self.probation.extend(now.checked_add(PROBATION).ok().map(|until| (key.clone(), until)));
     }
@@ -210,6 +225,10 @@ impl JobTasks {
         self.live_by_agent.iter().map(|(agent, count)| (&**agent, *count))
     }
 
+    pub fn live_on(&self, agent: &str) -> u32 {
+        self.live_by_agent.get(agent).copied().unwrap_or(0)
+    }
+
     pub fn has_live_in(&self, run: u32) -> bool {
         self.live_by_run.contains_key(&run)
     }
@@ -224,6 +243,16 @@ impl JobTasks {
             let set = if task.state.is_live() { &mut self.unchecked } else { &mut self.uncounted };
             set.insert((task.instance, key.clone()));
         }
+    }
+
+    pub(super) fn mark_unreadable(&mut self, key: &str) {
+        self.all.get_mut(key).into_iter().for_each(|task| task.is_unreadable = true);
+    }
+
+    /// The key of the Job that its Tasks name, if it has any.
+    pub fn job_key(&self) -> Option<Key> {
+        let Task { metadata, spec, .. } = self.all.iter().find_map(|(key, task)| task.decode(key))?;
+        Some(keys::object(Job::PLURAL, metadata.namespace.as_deref(), &spec.job))
     }
 
     pub fn mark_live_unexamined(&mut self) {
@@ -276,6 +305,7 @@ impl JobTasks {
         let counts = [
             (&mut census.live, true),
             (&mut census.unstarted, task.unstarted),
+            (&mut census.started, task.has_started),
             (&mut census.staying, !task.stopping),
             (&mut census.ready, task.ready && !task.stopping),
         ];

@@ -42,9 +42,9 @@ impl Cluster {
 
     fn store(&mut self, key: &Key, value: Option<Bytes>) -> Version {
         self.version += 1;
-        if let Some(value) = value.as_ref().filter(|_| key.starts_with("tasks/")) {
-            self.history.insert(key.clone(), serde_json::from_slice(value).unwrap());
-        }
+        let task =
+            value.as_ref().filter(|_| key.starts_with("tasks/")).and_then(|it| records::decode(key, it));
+        self.history.extend(task.map(|task| (key.clone(), task)));
         match value {
             Some(value) => {
                 self.entries.insert(key.clone(), Entry { key: key.clone(), value, version: self.version })
@@ -55,9 +55,13 @@ impl Cluster {
     }
 
     pub fn put<R: Resource>(&mut self, object: &R) {
-        let key = keys::of(object);
-        self.store(&key, Some(records::encode(object)));
-        self.state.apply(&key, self.entries.get(&key));
+        self.put_raw(&keys::of(object), Some(records::encode(object)));
+    }
+
+    /// Stores any bytes or, with `None`, deletes the key.
+    pub fn put_raw(&mut self, key: &Key, value: Option<Bytes>) {
+        self.store(key, value);
+        self.state.apply(key, self.entries.get(key));
     }
 
     pub fn remove<R: Resource>(&mut self, object: &R) {

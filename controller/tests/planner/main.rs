@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+mod blame;
 mod checks;
 mod clocks;
 mod cluster;
@@ -17,3 +18,4 @@ mod properties;
 mod quotas;
 mod scenarios;
 mod services;
+mod set_aside;

@@ -83,3 +83,45 @@ fn a_dedicated_agent_takes_only_its_namespace() {
     cluster.settle();
     assert_eq!(cluster.status("b").running, 1);
 }
+
+#[test]
+fn a_higher_priority_preempts_within_a_quota_that_says_so() {
+    let mut cluster = Cluster::with_agents(&[20]);
+    cluster.patch::<Quota>("q", json!({"spec": {"hard": {"cpu": 6}}}));
+    cluster.apply("low", json!({"instances": 3}));
+    cluster.apply("middle", json!({"instances": 2, "priority": 5}));
+    cluster.apply("kept", json!({"preemptible": false, "priority": -1}));
+    cluster.apply("other/lowest", json!({"instances": 3, "priority": -5}));
+    cluster.settle();
+    cluster.apply("urgent", sized(2, json!({"priority": 1000})));
+    assert_eq!((cluster.stops(), cluster.chain("urgent")), (vec![], "QuotaExceeded".into()));
+
+    cluster.patch::<Quota>("q", json!({"spec": {"preempt": true}}));
+    cluster.settle();
+    // While the victims stop, no more are chosen, and the first one's room is not given back to its Job.
+    cluster.wait(5);
+    let victims: Vec<_> = cluster.live().into_iter().filter(|task| task.spec.stop.is_some()).collect();
+    assert_eq!(victims.iter().map(|task| &*task.spec.job).collect::<Vec<_>>(), ["low", "low"]);
+    cluster.end(&victims[0], Preempted);
+    cluster.wait(5);
+    assert_eq!(cluster.stops().len(), 1);
+    assert_eq!((cluster.status("urgent").running, cluster.status("low").running), (1, 1));
+}
+
+#[test]
+fn nothing_is_preempted_for_a_quota_in_vain() {
+    let mut cluster = Cluster::with_agents(&[4, 1]);
+    cluster.patch::<Quota>("q", json!({"spec": {"hard": {"cpu": 4}, "preempt": true}}));
+    cluster.apply("low", json!({"instances": 2}));
+    cluster.apply("kept", json!({"instances": 2, "preemptible": false}));
+    cluster.settle();
+    cluster.apply("large", sized(3, json!({"priority": 9})));
+    cluster.apply("gang", json!({"priority": 9, "gang": true, "instances": 3}));
+    let nowhere = json!([{"key": "hostname", "operator": "In", "values": ["h9"]}]);
+    cluster.apply("homeless", json!({"priority": 9, "constraints": nowhere}));
+    assert_eq!(cluster.stops(), [""; 0]);
+
+    let one_host = json!([{"key": "hostname", "operator": "MaxPerValue", "limit": 1}, {"key": "hostname", "operator": "In", "values": ["h1"]}]);
+    cluster.apply("single", json!({"priority": 9, "instances": 2, "constraints": one_host}));
+    assert_eq!((cluster.stops().len(), cluster.status("single").running), (1, 1));
+}

@@ -34,6 +34,13 @@ pub struct Decision {
 }
 
 impl Decision {
+    /// Changes nothing but the reasons in the status.
+    pub fn only_says(cron: &CronJob, reasons: Chain) -> Self {
+        let mut status = cron.status.clone();
+        status.reasons = reasons;
+        Self { status, ..Self::default() }
+    }
+
     /// The keys of the Jobs that it writes.
     pub fn jobs(&self) -> Vec<Key> {
         self.delete.iter().cloned().chain(self.create.as_ref().map(keys::of)).collect()
@@ -67,7 +74,11 @@ impl State {
         status.last_success_time = last_success(cron, &finished, now);
         status.next_schedule_time = first.map(Time);
         // Word of a wait holds only for as long as the wait.
-        if status.reasons.first().is_some_and(|link| link.reason == Reason::StillRunning) {
+        if status
+            .reasons
+            .first()
+            .is_some_and(|link| matches!(link.reason, Reason::StillRunning | Reason::SetAside))
+        {
             status.reasons = Chain::default();
         }
         for job in surplus(finished, object.spec.keep_jobs, now) {

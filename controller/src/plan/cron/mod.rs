@@ -16,7 +16,7 @@ use store::{Entry, Key, Version};
 pub use self::times::is_far_ahead;
 use self::{decide::Decision, earlier::Leftovers};
 use super::draft::{Draft, Room};
-use crate::State;
+use crate::{State, state::Subject};
 
 /// A bound on what a CronJob's status, or a Job's metadata, adds to the CronJob's size.
 const ADDED_BYTES: usize = 4096;
@@ -27,15 +27,25 @@ impl State {
         let leftovers = Leftovers::default();
         let mut written = HashSet::new();
         for key in self.crons.changed.iter().cloned().collect::<Vec<_>>() {
-            if let Some(decision) = self.crons.all.get(&key).and_then(|it| self.decide(&key, it, &leftovers))
-            {
+            let aside = self.cron_job_aside(&key);
+            let decision = self.crons.all.get(&key).and_then(|cron| match aside {
+                Some(aside) => (!aside.is_mute).then(|| Decision::only_says(&cron.object, aside.reasons)),
+                None => self.decide(&key, cron, &leftovers),
+            });
+            if let Some(decision) = decision {
                 // A name that one CronJob frees can be another's next, and a plan writes each key once.
                 let jobs = decision.jobs();
                 if jobs.iter().any(|job| written.contains(job)) {
                     continue;
                 }
                 written.extend(jobs);
-                if !self.carry_out(&key, decision, draft) {
+                let (had_room, subject) =
+                    (self.carry_out(&key, decision, draft), Subject::Object(key.clone()));
+                draft.attribute(&subject);
+                if !had_room {
+                    if draft.is_empty() {
+                        self.refuse_oversized(subject);
+                    }
                     return;
                 }
             }
@@ -96,7 +106,8 @@ impl State {
     }
 
     fn write_job(&mut self, key: &Key, version: Option<Version>, job: Option<&Job>, draft: &mut Draft) {
-        let entry = job.map(|job| Entry { key: key.clone(), value: records::encode(job), version: 0 });
+        let value = job.map(|job| self.reader.restore(key, records::encode(job)));
+        let entry = value.map(|value| Entry { key: key.clone(), value, version: 0 });
         draft.txn.check(key.clone(), version);
         match &entry {
             Some(entry) => draft.txn.put(key.clone(), entry.value.clone()),
