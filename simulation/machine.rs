@@ -6,8 +6,8 @@ use agent::{
     Order,
     reconcile::{Effect, Reconciler},
 };
-use crds::{CPU, Ending, MEMORY, Time};
-use protocol::link::{Cause, Down, End, Health, Hello, Report, Up};
+use crds::{AgentFeature, CPU, Ending, MEMORY, Time};
+use protocol::link::{Abilities, Cause, Down, End, Health, Hello, Report, Up};
 use uuid::Uuid;
 
 use crate::{
@@ -217,6 +217,11 @@ impl Machine {
         if world.now < self.cut_off_until || !server.leads() {
             return;
         }
+        // Agents of the first release are told of their Tasks in other ways.
+        let mut abilities = Abilities::current();
+        if world.dice.one_in(3) {
+            abilities.features.retain(|name| *name != AgentFeature::PacedLink.to_string());
+        }
         let hello = Hello {
             name: self.name.clone(),
             secret: self.secret.to_string().as_str().into(),
@@ -227,7 +232,8 @@ impl Machine {
             devices: BTreeMap::new(),
             unenforced_limits: Vec::new(),
             health: Health::default(),
-            abilities: Default::default(),
+            abilities,
+            seen_version: self.agent.reconciler.seen_version(),
         };
         let link = Link::new();
         link.up.send(Up::Hello(hello.into()), world);
@@ -246,6 +252,9 @@ impl Machine {
                 }
                 Down::HeartbeatAnswer => connection.unanswered = 0,
                 Down::Renewal { sent } => effects = reconciler.renew(sent + AGENT_TIMEOUT),
+                Down::RenewalOf { sent, tasks } => {
+                    effects = reconciler.renew_named(sent + AGENT_TIMEOUT, tasks)
+                }
                 Down::Assignments(news) => {
                     effects = reconciler.assign(news, Time(world.wall())).or(Err(Closed))?
                 }

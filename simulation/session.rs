@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeMap, mem, rc::Rc, sync::Arc, time::Duration};
 
-use api::decisions::{self, Attachment, Changed, Reporter};
+use api::decisions::{self, Attachment, Outgoing, Reporter};
 use crds::{Agent, Resource};
 use protocol::{
     Sighting,
@@ -35,6 +35,7 @@ struct Joined {
     attachment: Attachment,
     heard: Option<Duration>,
     confirmed: Option<Duration>,
+    is_paced: bool,
     unrecorded: BTreeMap<Uuid, (Key, Report)>,
     batch: Vec<(Key, Report)>,
 }
@@ -68,7 +69,7 @@ impl Session {
         if self.hello.is_none()
             && let Some(Up::Hello(hello)) = self.link.up.receive(world)?
         {
-            if !app.view.catch_up(world) {
+            if !app.view.catch_up(world) || app.view.store().version() < hello.seen_version {
                 return Err(Closed);
             }
             self.hello = Some(hello);
@@ -86,28 +87,38 @@ impl Session {
             let entry = app.view.store().get(&keys::object(Agent::PLURAL, None, &hello.name));
             let is_connected = app.hub.is_connected(&hello.name);
             let txn = decisions::registration(entry, hello, is_connected, world.dice.uuid(), world.wall());
-            let txn = txn.ok_or(Closed)?;
+            let txn = txn.or(Err(Closed))?;
             if !txn.writes().is_empty() {
                 self.writing = Some(app.view.submit(txn, world));
                 return Ok(());
             }
         }
-        self.link.down.send(Down::Welcome { agent_timeout: AGENT_TIMEOUT }, world);
+        let is_paced = hello.is_paced();
+        self.link.down.send(Down::Welcome { agent_timeout: AGENT_TIMEOUT, paced: is_paced }, world);
         let name: Arc<str> = hello.name.as_str().into();
-        let (attachment, all) = app.hub.attach(&name, || app.presence.announce(&name, Sighting::Heard));
+        let attachment = app.hub.attach(hello, || app.presence.announce(&name, Sighting::Heard));
         let agent = Reporter { incarnation: hello.incarnation(), address: hello.address.clone() };
-        self.assign(&agent, all, true, app, world);
         let (heard, confirmed, unrecorded, batch) = Default::default();
-        self.joined = Some(Joined { name, agent, attachment, heard, confirmed, unrecorded, batch });
+        self.joined = Some(Joined { name, agent, attachment, heard, confirmed, is_paced, unrecorded, batch });
         Ok(())
     }
 
-    fn assign(&self, agent: &Reporter, mut changed: Changed, complete: bool, app: &App, world: &mut World) {
-        // The hub's order is a hash map's, which would not replay.
-        changed.tasks.sort();
-        world.dice.shuffle(&mut changed.tasks);
-        let news = decisions::assemble(app.view.store(), &agent.incarnation, changed, complete);
-        self.link.down.send(Down::Assignments(news), world);
+    /// A mishap stands for a lane that is full, which can hold a round up between any two of its messages.
+    fn brief(&self, joined: &mut Joined, app: &App, world: &mut World) -> Result<(), Closed> {
+        let Attachment { news, briefing, .. } = &mut joined.attachment;
+        let mut is_current = false;
+        while !world.mishap(4) {
+            match briefing.pop() {
+                Some(Outgoing::Message(message)) => self.link.down.send(message, world),
+                Some(Outgoing::Input(_)) => unreachable!("no Job has inputs"),
+                None if !mem::replace(&mut is_current, true) || briefing.is_behind() => {
+                    let changed = app.hub.take_changed(&joined.name, news).ok_or(Closed)?;
+                    briefing.begin_round(app.view.store(), changed);
+                }
+                None => break,
+            }
+        }
+        Ok(())
     }
 
     fn converse(&mut self, joined: &mut Joined, app: &mut App, world: &mut World) -> Result<(), Closed> {
@@ -119,17 +130,16 @@ impl Session {
         {
             joined.confirmed = Some(sent);
         }
-        if !world.mishap(4) {
-            let changed = app.hub.take_changed(&joined.name, &joined.attachment.news).ok_or(Closed)?;
-            if !changed.tasks.is_empty() {
-                self.assign(&joined.agent, changed, false, app, world);
+        if !world.mishap(4)
+            && let Some(sent) = joined.confirmed.take()
+        {
+            joined.attachment.briefing.owe_renewal(sent);
+            let tasks = app.hub.leased(&joined.name, &joined.attachment.news).ok_or(Closed)?;
+            if joined.is_paced && !tasks.is_empty() {
+                self.link.down.send(Down::RenewalOf { sent, tasks }, world);
             }
-            joined
-                .confirmed
-                .take()
-                .into_iter()
-                .for_each(|sent| self.link.down.send(Down::Renewal { sent }, world));
         }
+        self.brief(joined, app, world)?;
         self.record(joined, app, world);
         Ok(())
     }

@@ -115,6 +115,7 @@ fn hello(config: &Config, host: &Host) -> Result<Hello, Error> {
         name: config.name.clone(),
         secret: host.data_dir.secret.clone(),
         boot_id: host.setting.boot_id,
+        seen_version: 0,
         labels: machine::labels().into_iter().chain(config.labels.clone()).collect(),
         offer,
         address: host.setting.address.clone(),

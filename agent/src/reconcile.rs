@@ -7,7 +7,7 @@ use std::{
 };
 
 use crds::{Ending, Time};
-use protocol::link::{Assignment, Assignments, Cause, End, Report, Work};
+use protocol::link::{Assignment, Assignments, Cause, End, Report, STORE_IS_BEHIND, Work};
 use uuid::Uuid;
 
 use crate::task_dir::Order;
@@ -26,11 +26,8 @@ pub enum Effect {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("the server is behind: its assignments have version {got}, and {seen} has been seen")]
-pub struct Outdated {
-    got: u64,
-    seen: u64,
-}
+#[error("{STORE_IS_BEHIND}")]
+pub struct Outdated;
 
 enum Local {
     Queued(Box<Assignment>, Arc<Work>),
@@ -52,6 +49,8 @@ pub struct Reconciler {
     exclusive: BTreeSet<Uuid>,
     /// When the lease ends, once this connection has brought one.
     lease: Option<Duration>,
+    /// The latest lease that named its tasks. It does not wait behind assignments, so it can be the later one.
+    named_lease: (Duration, BTreeSet<Uuid>),
     version: u64,
     effects: Vec<Effect>,
 }
@@ -64,7 +63,7 @@ impl Reconciler {
 
     pub fn assign(&mut self, news: Assignments, now: Time) -> Result<Vec<Effect>, Outdated> {
         if news.version < self.version {
-            return Err(Outdated { got: news.version, seen: self.version });
+            return Err(Outdated);
         }
         self.version = news.version;
         let mut removed = news.removed;
@@ -77,6 +76,7 @@ impl Reconciler {
         news.ended.into_iter().for_each(|uid| self.retire(uid, false));
         let works: Vec<_> = news.works.into_iter().map(Arc::new).collect();
         for task in news.live {
+            self.exclusive.extend(task.exclusive.then_some(task.uid));
             if let Some(work) = works.get(task.work) {
                 self.want(task, work, now);
             }
@@ -89,12 +89,31 @@ impl Reconciler {
         self.lease = Some(until);
         for &uid in &self.exclusive {
             match self.tasks.get(&uid) {
-                Some(Local::Running { .. }) => self.effects.push(Effect::Renew(uid, until)),
+                Some(Local::Running { .. }) => {
+                    self.effects.extend(self.lease_of(uid).map(|until| Effect::Renew(uid, until)));
+                }
                 Some(Local::Queued(..)) if !self.queue.contains(&uid) => self.queue.push_back(uid),
                 _ => {}
             }
         }
         self.conclude()
+    }
+
+    /// Takes in a lease for these tasks alone. It starts nothing, since word of endings may still be on its way.
+    pub fn renew_named(&mut self, until: Duration, tasks: Vec<Uuid>) -> Vec<Effect> {
+        self.named_lease = (until, tasks.into_iter().collect());
+        let is_running = |uid: &&Uuid| matches!(self.tasks.get(uid), Some(Local::Running { .. }));
+        self.named_lease.1.iter().filter(is_running).map(|uid| Effect::Renew(*uid, until)).collect()
+    }
+
+    /// The version of the latest assignments. Older ones are refused.
+    pub fn seen_version(&self) -> u64 {
+        self.version
+    }
+
+    fn lease_of(&self, uid: Uuid) -> Option<Duration> {
+        let (named_until, named) = &self.named_lease;
+        self.lease.map(|until| if named.contains(&uid) { until.max(*named_until) } else { until })
     }
 
     /// Takes in that a task has come further, or has ended and left no process.
@@ -118,17 +137,19 @@ impl Reconciler {
 
     fn want(&mut self, task: Assignment, work: &Arc<Work>, now: Time) {
         let uid = task.uid;
-        self.exclusive.extend(task.exclusive.then_some(uid));
         match self.tasks.get(&uid) {
             None | Some(Local::Queued(..)) if task.stop => self.end_unstarted(uid, Cause::Stopped, now),
             None if task.started => {
                 let message = "the task's directory has disappeared".into();
                 self.end_unstarted(uid, Cause::Observed { ending: Ending::ExecutorCrashed, message }, now);
             }
-            None => {
-                self.tasks.insert(uid, Local::Queued(task.into(), work.clone()));
-                self.queue.push_back(uid);
-            }
+            None => match task.refusal {
+                Some(cause) => self.end_unstarted(uid, cause, now),
+                None => {
+                    self.tasks.insert(uid, Local::Queued(task.into(), work.clone()));
+                    self.queue.push_back(uid);
+                }
+            },
             Some(Local::Running { latest, .. }) => {
                 let order = if task.force { Order::Kill } else { Order::Stop };
                 self.effects.extend(task.stop.then_some(Effect::Order(uid, order)));
@@ -181,8 +202,8 @@ impl Reconciler {
                 && let Local::Queued(task, work) =
                     std::mem::replace(local, Local::Running { latest: None, removed: false })
             {
-                self.effects
-                    .extend(self.lease.filter(|_| is_exclusive).map(|until| Effect::Renew(uid, until)));
+                let lease = self.lease_of(uid).filter(|_| is_exclusive);
+                self.effects.extend(lease.map(|until| Effect::Renew(uid, until)));
                 self.effects.push(Effect::Launch(task, work));
             }
         }
@@ -294,6 +315,32 @@ mod tests {
         assert_eq!(words(agent.renew(Duration::from_secs(35))), ["renew 1 to 35s"]);
         assert_eq!(assign(agent, everything(vec![live(2, false)], &[1])), ["Kill 1"]);
         assert!(agent.renew(Duration::from_secs(40)).is_empty());
+    }
+
+    #[test]
+    fn a_named_lease_renews_only_its_tasks_and_a_delayed_one_does_not_undo_it() {
+        let agent = &mut Reconciler::default();
+        let exclusive = |number| Assignment { exclusive: true, ..live(number, false) };
+        agent.adopt(uid(1));
+        agent.adopt(uid(2));
+        let named = agent.renew_named(Duration::from_secs(50), vec![uid(1), uid(3)]);
+        assert_eq!(words(named), ["renew 1 to 50s"]);
+        assert!(assign(agent, everything(vec![exclusive(1), exclusive(2), exclusive(3)], &[])).is_empty());
+        assert_eq!(
+            words(agent.renew(Duration::from_secs(30))),
+            ["renew 1 to 50s", "renew 2 to 30s", "renew 3 to 50s", "launch 3"]
+        );
+    }
+
+    #[test]
+    fn a_placeholder_or_a_refusal_neither_starts_a_task_nor_stops_one() {
+        let agent = &mut Reconciler::default();
+        agent.adopt(uid(1));
+        let placeholders = [1, 2].map(|number| Assignment::placeholder(uid(number), false));
+        assert!(assign(agent, everything(placeholders.into(), &[])).is_empty());
+        let refused =
+            [1, 2].map(|number| Assignment { refusal: Some(Cause::Stopped), ..live(number, false) });
+        assert_eq!(assign(agent, everything(refused.into(), &[])), ["report 2"]);
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    fs,
+    fs, io,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -104,9 +104,13 @@ impl Servers {
         }
     }
 
-    /// The next search starts quickly, and pauses for at most this long.
-    pub fn joined(&mut self, longest_pause: Duration) {
-        (self.pause, self.longest_pause) = (SHORTEST_PAUSE, LONGEST_PAUSE.min(longest_pause));
+    pub fn pause_at_most(&mut self, longest_pause: Duration) {
+        self.longest_pause = LONGEST_PAUSE.min(longest_pause);
+    }
+
+    /// After a connection that worked, the next search starts quickly.
+    pub fn start_afresh(&mut self) {
+        self.pause = SHORTEST_PAUSE;
         self.complaints.clear();
     }
 
@@ -164,11 +168,11 @@ async fn dial(server: &str, join: &JoinFile, token: &Secret) -> Result<Socket, B
     let tls = TlsConnector::from(protocol::client_tls(&join.certificate_authority)?);
     let stream = TcpStream::connect(server).await?;
     stream.set_nodelay(true)?;
-    let stream = tls.connect(SERVER_NAME.try_into()?, stream).await?;
+    let stream = tls.connect(SERVER_NAME.try_into()?, stream).await.map_err(explain_handshake)?;
     let request = ClientRequestBuilder::new(format!("wss://{server}{}", link::PATH).parse()?)
         .with_header("Authorization", format!("Bearer {}", token.expose()))
         .with_header(link::JOIN_TOKEN_HEADER, join.token.expose());
-    // The first assignments list every Task of the agent, however many there are.
+    // A server of the first release sends all Tasks and their inputs in one frame, however large.
     let config =
         WebSocketConfig::default().read_buffer_size(16 * 1024).max_message_size(None).max_frame_size(None);
     match client_async_with_config(request, stream, Some(config)).await {
@@ -181,5 +185,17 @@ async fn dial(server: &str, join: &JoinFile, token: &Secret) -> Result<Socket, B
             None => Err(format!("it answered {}", reply.status()).into()),
         },
         Err(error) => Err(error.into()),
+    }
+}
+
+fn explain_handshake(error: io::Error) -> Broken {
+    use rustls::CertificateError::{BadSignature, UnknownIssuer};
+    match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+        Some(rustls::Error::InvalidCertificate(BadSignature | UnknownIssuer)) => {
+            "its certificate is from another cluster than the join file; if the server has lost its store, \
+             run `muster restore` with a backup, and otherwise copy the join file again"
+                .into()
+        }
+        _ => error.into(),
     }
 }

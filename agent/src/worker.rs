@@ -68,6 +68,16 @@ impl Worker {
         self.perform(effects)
     }
 
+    /// The same for these tasks alone.
+    pub fn renew_named(&mut self, until: Duration, tasks: Vec<Uuid>) -> Vec<Report> {
+        let effects = self.reconciler.renew_named(until, tasks);
+        self.perform(effects)
+    }
+
+    pub fn seen_version(&self) -> u64 {
+        self.reconciler.seen_version()
+    }
+
     /// Waits until tasks have come further, and returns the reports to send. Safe to cancel.
     pub async fn progress(&mut self) -> Vec<Report> {
         let mut arrived = Vec::new();
@@ -93,6 +103,9 @@ impl Worker {
             Question::Log { task, from } => {
                 let dir = self.host.data_dir.task(task);
                 Box::new(move || {
+                    if dir.0.try_exists().is_ok_and(|exists| !exists) {
+                        return Answer::NoLog;
+                    }
                     logs::read(&dir, from)
                         .unwrap_or_else(|error| Answer::Failed(format!("cannot read the log: {error}")))
                 })

@@ -43,9 +43,9 @@ use crate::{
 pub mod decisions {
     pub use crate::{
         agents::{
-            assignments::assemble,
+            briefing::{Briefing, Outgoing},
             heartbeats::{is_registered, may_renew},
-            hub::{Attachment, Changed, Hub},
+            hub::{Attachment, Hub},
             join::registration,
             reports::{Reporter, recording},
         },

@@ -10,13 +10,15 @@ use axum::{
 use crds::{Pod, Task};
 use futures::{StreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
-use protocol::link::{Answer, LOG_OFFSET_HEADER, LogStart, Question};
-use store::Key;
+use protocol::link::{self, Answer, LOG_OFFSET_HEADER, LogStart, Question};
+use store::{Key, Store};
 use uuid::Uuid;
 
 use crate::{
     App,
+    agents::heartbeats::incarnation_in,
     error::{ApiError, Result},
+    kinds::AGENT,
     objects::{Options, Scope, write::warn},
     servers::Standing,
 };
@@ -63,7 +65,8 @@ impl Stamps {
 
 pub async fn serve(app: Arc<App>, scope: Scope<'_>, name: &str, options: &Options) -> Result<Response> {
     let entry = scope.get(&app.store, name)?;
-    let task = records::decode::<Task>(&entry.key, &entry.value).ok_or(ApiError::NoRoute)?;
+    let task = records::read::<Task>(&entry.key, &entry.value)
+        .map_err(|error| ApiError::Unavailable(error.to_string()))?;
     if !["", Pod::CONTAINER].contains(&&*options.container) {
         return Err(ApiError::BadRequest(format!(
             "the only container of {name} is named {}",
@@ -74,6 +77,9 @@ pub async fn serve(app: Arc<App>, scope: Scope<'_>, name: &str, options: &Option
         return Err(ApiError::BadRequest(format!(
             "{name} has no previous container; each attempt has its own name"
         )));
+    }
+    if is_rebuilt(&app.store, &task) {
+        return Err(gone(&task.spec.agent, "has been rebuilt, or its data directory wiped"));
     }
     let ago = |seconds: u32| Timestamp::now() - SignedDuration::from_secs(seconds.into());
     let since = options.since_time.map(|time| time.0).or(options.since_seconds.map(ago));
@@ -113,6 +119,17 @@ pub async fn serve(app: Arc<App>, scope: Scope<'_>, name: &str, options: &Option
     Ok(response)
 }
 
+/// Whether the Task's agent has another data directory than the one in which the task ran.
+fn is_rebuilt(store: &Store, task: &Task) -> bool {
+    let agent = store.get(&AGENT.key(None, &task.spec.agent));
+    let incarnation = agent.as_ref().and_then(incarnation_in).filter(|it| !it.is_empty());
+    incarnation.is_some_and(|it| !link::same_data_directory(it, &task.spec.agent_incarnation))
+}
+
+fn gone(agent: &str, cause: &str) -> ApiError {
+    ApiError::Missing(format!("the output is gone: agent {agent} {cause}"))
+}
+
 impl Reader {
     async fn next(&mut self) -> Result<Option<Vec<u8>>> {
         let mut pause = SHORTEST_PAUSE;
@@ -130,7 +147,7 @@ impl Reader {
     }
 
     async fn read(&mut self) -> Result<Vec<u8>> {
-        let was_live = self.is_live();
+        let (was_live, had_started) = self.liveness();
         match self.app.hub.ask(&self.agent, Question::Log { task: self.uid, from: self.from }).await {
             Ok(Answer::Log { data, next, end, finished }) => {
                 self.from = LogStart::Offset(next);
@@ -144,6 +161,11 @@ impl Reader {
                 self.done |= self.room == 0;
                 Ok(data)
             }
+            Ok(Answer::NoLog) if had_started => Err(gone(&self.agent, "no longer has the task's directory")),
+            Ok(Answer::NoLog) => {
+                self.done = !self.follow || !was_live;
+                Ok(Vec::new())
+            }
             Ok(_) => {
                 Err(ApiError::Unavailable(format!("agent {} did not understand the question", self.agent)))
             }
@@ -151,13 +173,14 @@ impl Reader {
             Err(_) if self.follow && was_live && self.app.election.standing() == Standing::Leading => {
                 Ok(Vec::new())
             }
-            Err(error) => Err(error),
+            Err(error) => Err(error.into()),
         }
     }
 
-    fn is_live(&self) -> bool {
-        let task =
-            self.app.store.get(&self.key).and_then(|entry| records::decode::<Task>(&entry.key, &entry.value));
-        task.is_some_and(|task| task.status.state.is_live())
+    /// Whether the Task is live, and whether it has started. One that cannot be read may still be running.
+    fn liveness(&self) -> (bool, bool) {
+        let Some(entry) = self.app.store.get(&self.key) else { return (false, false) };
+        let task = records::decode::<Task>(&entry.key, &entry.value);
+        task.map_or((true, false), |task| (task.status.state.is_live(), task.status.started_at.is_some()))
     }
 }

@@ -98,6 +98,7 @@ fn hello(number: usize) -> Hello {
         unenforced_limits: Vec::new(),
         health: Health::default(),
         abilities: Default::default(),
+        seen_version: 0,
     }
 }
 
@@ -125,13 +126,14 @@ async fn converse(shared: &Shared, hello: &Hello) -> Result<(), Box<dyn Error + 
                 continue;
             }
         };
-        match serde_json::from_slice(&message.into_data())? {
+        let Message::Text(message) = message else { continue };
+        match serde_json::from_str(&message)? {
             Down::Welcome { .. } => {
                 shared.welcomes.fetch_add(usize::from(turn.take().is_some()), Relaxed);
             }
             Down::Assignments(news) => {
-                let reports: Vec<_> =
-                    news.live.iter().filter(|it| !it.started).map(|it| report(it, shared.fate)).collect();
+                let launches = news.live.iter().filter(|it| !it.started && it.work != Assignment::NO_WORK);
+                let reports: Vec<_> = launches.map(|it| report(it, shared.fate)).collect();
                 shared.assigned.fetch_add(reports.len(), Relaxed);
                 for reports in reports.chunks(MAX_REPORTS) {
                     socket.send(text(&Up::Reports(reports.into()))).await?;

@@ -147,13 +147,13 @@ pub enum AgentFeature {
     DefaultVariables,
     /// It follows [`crate::Stop::force`].
     ForcedStop,
-    /// Large messages have a connection of their own, where they cannot delay a heartbeat.
-    BulkConnection,
+    /// It takes large messages in pieces, each ConfigMap and Secret once, and leases for single tasks.
+    PacedLink,
 }
 display_by_name!(AgentFeature);
 
 impl AgentFeature {
-    pub const ALL: &[Self] = &[Self::DefaultVariables, Self::ForcedStop, Self::BulkConnection];
+    pub const ALL: &[Self] = &[Self::DefaultVariables, Self::ForcedStop, Self::PacedLink];
 
     pub fn is_in(self, names: &[String]) -> bool {
         names.contains(&self.to_string())

@@ -3,6 +3,7 @@
 pub mod access;
 pub mod explanation;
 mod join;
+pub mod lane;
 pub mod link;
 mod log_level;
 mod presence;

@@ -1,8 +1,10 @@
 //! The connection that an agent keeps to a server: JSON messages on a WebSocket.
 //!
-//! The agent opens with [`Up::Hello`], and is answered by [`Down::Welcome`] or [`Down::Refused`].
+//! The agent opens with [`Up::Hello`], and is answered by [`Down::Welcome`] or [`Down::Refused`]. What can be
+//! large goes through a [`crate::lane::Lane`], and the rest passes it. Messages and fields that are marked as
+//! *paced* are only for an agent with [`AgentFeature::PacedLink`], and a server whose welcome says `paced`.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use crds::{AgentFeature, Allowed, Binary, Chain, Ending, InputKind, Resources, Runtime, TaskTemplate, Time};
 use serde::{Deserialize, Serialize};
@@ -16,6 +18,10 @@ pub const JOIN_TOKEN_HEADER: &str = "muster-join-token";
 /// A server that does not lead refuses the connection, and lists all servers here, with commas between.
 pub const SERVERS_HEADER: &str = "muster-servers";
 
+/// Why an agent and a server whose versions are lower than [`Hello::seen_version`] cannot work together.
+pub const STORE_IS_BEHIND: &str = "the server's store is older than what the agent has seen, as when it is a new \
+    cluster or an old copy; run `muster restore` with a backup, or restart the agent, which then kills its tasks";
+
 /// What an agent that has joined is known by.
 pub fn agent_token(name: &str, secret: &Secret) -> Secret {
     Secret::from(&*format!("agent:{name}:{}", secret.expose()))
@@ -28,6 +34,10 @@ pub fn parse_agent_token(token: &Secret) -> Option<(&str, Secret)> {
 
 /// The most that one message from an agent may take.
 pub const MAX_UP_BYTES: usize = 4 << 20;
+/// The most that one message in pieces to an agent may take.
+pub const MAX_DOWN_BYTES: usize = 256 << 20;
+/// The most that an agent is asked to keep of [`Down::Input`]s.
+pub const MAX_SHARED_BYTES: usize = 256 << 20;
 /// The most output that one [`Answer::Log`] carries.
 pub const LOG_CHUNK_BYTES: u64 = 256 * 1024;
 /// On a reply with a task's output, the [`LogStart::Offset`] at which it begins.
@@ -56,6 +66,8 @@ pub enum Up {
 pub enum Down {
     Welcome {
         agent_timeout: Duration,
+        #[serde(default)]
+        paced: bool,
     },
     /// `retry_for` says how long the obstacle could take to go away by itself.
     Refused {
@@ -64,10 +76,22 @@ pub enum Down {
     },
     HeartbeatAnswer,
     /// The exclusive tasks that are still wanted may run for the agent timeout from `sent`. It comes from a
-    /// valid leader, after all the assignments that were stored when that heartbeat arrived.
+    /// valid leader, after word of all the endings that were stored when that heartbeat arrived.
     Renewal {
         sent: Duration,
     },
+    /// Paced. The same for these tasks alone, so it need not wait for any assignments.
+    RenewalOf {
+        sent: Duration,
+        tasks: Vec<Uuid>,
+    },
+    /// Paced. Some keys of one version of a ConfigMap or Secret, to keep with any that came under this id before.
+    Input {
+        id: String,
+        input: Input,
+    },
+    /// Paced. The ids of inputs that need not be kept any longer.
+    Forget(Vec<String>),
     /// Every server's address, after the welcome and at each change.
     Servers(Vec<String>),
     Assignments(Assignments),
@@ -93,6 +117,9 @@ pub struct Hello {
     /// Agents of the first release send none.
     #[serde(default)]
     pub abilities: Abilities,
+    /// The version of the latest assignments that it has had. It would refuse older ones.
+    #[serde(default)]
+    pub seen_version: u64,
 }
 
 /// What an agent's release can do, and what its operator permits.
@@ -127,6 +154,10 @@ pub struct Health {
 }
 
 impl Hello {
+    pub fn is_paced(&self) -> bool {
+        AgentFeature::PacedLink.is_in(&self.abilities.features)
+    }
+
     /// Changes when the data directory or the boot does. A Task is bound to one incarnation.
     pub fn incarnation(&self) -> String {
         format!("{:.12}.{:.12}", self.secret.fingerprint(), self.boot_id.simple().to_string())
@@ -161,7 +192,10 @@ pub struct Work {
     /// What the image stands for in this run, once an agent has reported that.
     pub image_digest: Option<String>,
     /// Those of the template's ConfigMaps and Secrets that exist, with only the keys that it uses.
-    pub inputs: Vec<Input>,
+    pub inputs: Vec<Arc<Input>>,
+    /// Paced. The ids of the [`Down::Input`]s that the agent is to add to `inputs`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shared_inputs: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -181,7 +215,7 @@ pub struct Assignment {
     pub instance: u32,
     pub instances: u32,
     pub attempt: u32,
-    /// An index into [`Assignments::works`].
+    /// An index into [`Assignments::works`], or [`Self::NO_WORK`].
     pub work: usize,
     pub devices: BTreeMap<String, Vec<String>>,
     pub ports: BTreeMap<String, u16>,
@@ -195,6 +229,18 @@ pub struct Assignment {
     pub force: bool,
     /// Whether it may run only under a lease. See [`Down::Renewal`].
     pub exclusive: bool,
+    /// Paced. The server cannot say what to run, so the task ends like this unless it has begun already.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<Cause>,
+}
+
+impl Assignment {
+    /// Only says that the Task is live. The agent neither starts nor stops it.
+    pub const NO_WORK: usize = u32::MAX as usize;
+
+    pub fn placeholder(uid: Uuid, exclusive: bool) -> Self {
+        Self { uid, exclusive, work: Self::NO_WORK, ..Self::default() }
+    }
 }
 
 /// With neither a start nor an end, it says that the task is being prepared.
@@ -210,6 +256,27 @@ pub struct Report {
     pub unready: String,
     /// Present once the task's whole process tree is gone.
     pub end: Option<End>,
+}
+
+impl Report {
+    /// Without text that could never be stored, so that it takes little room while it waits.
+    pub fn shortened(mut self) -> Self {
+        const MAX_TEXT_BYTES: usize = 1024;
+        for text in self.texts() {
+            text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
+            text.shrink_to_fit();
+        }
+        self
+    }
+
+    /// The parts that have no fixed size.
+    pub fn texts(&mut self) -> impl Iterator<Item = &mut String> {
+        let message = self.end.as_mut().and_then(|end| match &mut end.cause {
+            Cause::Observed { message, .. } => Some(message),
+            Cause::Stopped => None,
+        });
+        message.into_iter().chain(&mut self.resolved).chain([&mut self.unready])
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -256,6 +323,8 @@ pub enum Answer {
         end: u64,
         finished: bool,
     },
+    /// Paced. The task has no directory: it has not begun, or that is gone.
+    NoLog,
     LogLevel(Option<LogLevel>),
     Failed(String),
 }

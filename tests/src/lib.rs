@@ -9,6 +9,7 @@ mod etcd;
 mod image;
 mod process;
 mod registry;
+mod throttle;
 
 use std::{
     env,
@@ -27,6 +28,7 @@ pub use crate::{
     image::{Blob, Layer},
     process::{Output, Process},
     registry::Registry,
+    throttle::Throttle,
 };
 
 /// How long any one condition may take. It is generous, because nothing here measures speed.

@@ -1,82 +1,247 @@
-//! Puts together what an agent is told about its Tasks.
+//! Puts together one message about an agent's Tasks.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
-use crds::{Task, TaskState, TaskTemplate};
-use protocol::link::{Assignment, Assignments, Input, Work};
-use records::keys;
-use store::Store;
+use crds::{Ending, Task, TaskState, TaskTemplate};
+use protocol::link::{Assignment, Assignments, Cause, Work};
+use records::{Unknown, Unreadable, keys};
+use store::{Key, Store, Version};
+use uuid::Uuid;
 
-use super::{gangs, hub::Changed, images};
+use super::{
+    gangs, images,
+    index::Known,
+    inputs::{self, MAX_TASK_BYTES, Shelf},
+};
 
-pub fn assemble(store: &Store, incarnation: &str, changed: Changed, complete: bool) -> Assignments {
-    let mut message = Assignments { version: changed.version, complete, ..Assignments::default() };
-    let mut works = HashMap::new();
-    for (uid, key) in changed.tasks {
-        let Some(task) = key.and_then(|key| records::decode::<Task>(&key, &store.get(&key)?.value)) else {
-            message.removed.push(uid);
-            continue;
-        };
-        let started = task.status.state != TaskState::Staging;
-        let mut work = || {
-            let id = keys::template(records::owner_uid(&task), task.spec.run);
-            *works.entry((id, started)).or_insert_with_key(|(id, _)| {
-                let template = records::decode(id, &store.get(id)?.value)?;
-                let inputs = if started { Vec::new() } else { inputs(store, &task, &template) };
-                let image_digest = images::pinned(store, &task);
-                message.works.push(Work { id: id.to_string(), template, image_digest, inputs });
-                Some(message.works.len() - 1)
-            })
-        };
-        // A Task of an earlier incarnation is about to be marked Lost, and one whose template is gone has
-        // ended since it was read.
-        let is_wanted = task.status.state.is_live() && task.spec.agent_incarnation == incarnation;
-        let Some(work) = is_wanted.then(&mut work).flatten() else {
-            message.ended.push(uid);
-            continue;
-        };
-        let mut variables = BTreeMap::new();
-        variables
-            .extend(task.spec.scheduled_time.map(|time| ("MUSTER_SCHEDULED_TIME".into(), time.to_string())));
-        if task.spec.gang && !started && task.spec.stop.is_none() {
-            // The hub brings this Task up again once its gang is released.
-            let Some(peers) = gangs::peers(store, &task) else { continue };
-            variables.extend(peers);
-        }
-        let Task { metadata, spec, .. } = task;
-        message.live.push(Assignment {
-            uid,
-            namespace: metadata.namespace.unwrap_or_default(),
-            name: metadata.name,
-            job: spec.job,
-            run: spec.run,
-            instance: spec.instance,
-            instances: spec.instances,
-            attempt: spec.attempt,
-            work,
-            devices: spec.devices,
-            ports: spec.ports,
-            variables,
-            started,
-            stop: spec.stop.is_some(),
-            force: spec.stop.is_some_and(|stop| stop.force),
-            exclusive: spec.exclusive,
-        });
-    }
-    message.live.sort_by(|a, b| (&a.job, a.instance).cmp(&(&b.job, b.instance)));
-    message
+/// A message takes no further run once its templates and inputs have this size, and no further Task once its
+/// Tasks have. Counting them apart keeps a large template from being sent again for each Task.
+const FULL_BYTES: usize = 256 << 10;
+
+/// Why a task cannot be started as it was meant.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Unfit {
+    /// Only the key, since the cause could quote a Secret.
+    #[error("the stored record {0} cannot be read")]
+    Unreadable(String),
+    #[error("the leading server is too old to know {0}; upgrade it")]
+    UnknownField(String),
+    #[error("its ConfigMaps and Secrets take more than {} MiB", MAX_TASK_BYTES >> 20)]
+    TooLarge,
 }
 
-fn inputs(store: &Store, task: &Task, template: &TaskTemplate) -> Vec<Input> {
-    let mut used: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-    for reference in template.references() {
-        used.entry((reference.kind, reference.name)).or_default().insert(reference.key);
+impl From<Unreadable> for Unfit {
+    fn from(error: Unreadable) -> Self {
+        Self::Unreadable(error.key)
     }
-    let present = used.into_iter().filter_map(|((kind, name), wanted)| {
-        let entry = store.get(&keys::input(kind, task.metadata.namespace.as_deref(), name))?;
-        let mut values = records::decode_input(kind, &entry.key, &entry.value)?;
-        values.retain(|key, _| wanted.contains(&None) || wanted.contains(&Some(key)));
-        Some(Input { kind, name: name.into(), values })
-    });
-    present.collect()
+}
+
+impl From<Unfit> for Cause {
+    fn from(unfit: Unfit) -> Self {
+        let ending = if matches!(unfit, Unfit::TooLarge) { Ending::InvalidTask } else { Ending::Declined };
+        Self::Observed { ending, message: format!("{unfit}, so the task was not started") }
+    }
+}
+
+pub struct Draft<'a> {
+    store: &'a Store,
+    incarnation: &'a str,
+    /// Only a paced agent has one.
+    shelf: Option<&'a mut Shelf>,
+    message: Assignments,
+    /// What has to be sent before the message.
+    inputs: Vec<Arc<String>>,
+    /// Each run's index into the message's works, by the key of its template.
+    works: HashMap<Key, Result<usize, Unfit>>,
+    blank_work: Option<usize>,
+    work_bytes: usize,
+    task_bytes: usize,
+}
+
+/// The Task has to wait for the next message.
+pub struct Full;
+
+impl<'a> Draft<'a> {
+    pub fn new(
+        store: &'a Store,
+        incarnation: &'a str,
+        shelf: Option<&'a mut Shelf>,
+        version: Version,
+    ) -> Self {
+        Self {
+            store,
+            incarnation,
+            shelf,
+            message: Assignments { version, ..Assignments::default() },
+            inputs: Vec::new(),
+            works: HashMap::new(),
+            blank_work: None,
+            work_bytes: 0,
+            task_bytes: 0,
+        }
+    }
+
+    /// The inputs to send, and then the message.
+    pub fn finish(mut self) -> (Vec<Arc<String>>, Assignments) {
+        self.message.live.sort_by(|a, b| (&a.job, a.instance).cmp(&(&b.job, b.instance)));
+        (self.inputs, self.message)
+    }
+
+    pub fn add_placeholder(&mut self, uid: Uuid, known: &Known) {
+        self.message.live.push(Assignment::placeholder(uid, known.exclusive));
+    }
+
+    /// For a Task that is gone or over, has started, or is to stop. There is always room for it.
+    pub fn add_news(&mut self, uid: Uuid, known: Option<&Known>) {
+        match known {
+            None => self.message.removed.push(uid),
+            Some(known) if !known.is_live() => self.message.ended.push(uid),
+            Some(known) => match self.read_wanted(uid, known) {
+                // A restore has turned it back, and the hub is about to say so.
+                Some(task) if is_launch(&task) => self.add_placeholder(uid, known),
+                Some(task) => self.add_without_work(uid, task, None),
+                None => {}
+            },
+        }
+    }
+
+    /// For a Task that its agent may have to start. The first always has room.
+    pub fn add_launch(&mut self, uid: Uuid, known: &Known) -> Result<(), Full> {
+        if self.task_bytes >= FULL_BYTES {
+            return Err(Full);
+        }
+        let Some(task) = self.read_wanted(uid, known) else { return Ok(()) };
+        if !is_launch(&task) {
+            self.add_without_work(uid, task, None);
+            return Ok(());
+        }
+        let variables =
+            if task.spec.gang { gangs::peers(self.store, &task) } else { Ok(Some(BTreeMap::new())) };
+        // The hub brings this Task up again once its gang is released.
+        let Some(variables) = variables.transpose() else { return Ok(()) };
+        let id = keys::template(records::owner_uid(&task), task.spec.run);
+        let work = match self.works.get(&id) {
+            Some(work) => work.clone(),
+            None if self.work_bytes >= FULL_BYTES => return Err(Full),
+            None => {
+                // A Task whose template is gone has ended since it was read.
+                let Some(template) = self.store.get(&id) else {
+                    self.message.ended.push(uid);
+                    return Ok(());
+                };
+                let work = self.add_work(&id, &template.value, &task);
+                self.works.insert(id, work.clone());
+                work
+            }
+        };
+        match work.and_then(|work| Ok((work, variables?))) {
+            Ok((work, variables)) => {
+                self.task_bytes += variables.values().map(String::len).sum::<usize>();
+                self.message.live.push(assignment(uid, task, work, variables));
+            }
+            Err(unfit) => self.refuse(uid, task, known, unfit),
+        }
+        Ok(())
+    }
+
+    /// The Task, if it can be read and should run. Otherwise what there is to say of it has been added.
+    fn read_wanted(&mut self, uid: Uuid, known: &Known) -> Option<Task> {
+        let Some(entry) = self.store.get(&known.key) else {
+            self.message.removed.push(uid);
+            return None;
+        };
+        self.task_bytes += entry.value.len();
+        match records::read::<Task>(&entry.key, &entry.value) {
+            // A Task of an earlier incarnation is about to be marked Lost.
+            Ok(task) if task.status.state.is_live() && task.spec.agent_incarnation == self.incarnation => {
+                return Some(task);
+            }
+            Ok(_) => self.message.ended.push(uid),
+            Err(error) => {
+                tracing::error!("{error}; its agent leaves the task as it is");
+                self.add_placeholder(uid, known);
+            }
+        }
+        None
+    }
+
+    /// The agent will not start this Task, so it is spared the template and the inputs.
+    fn add_without_work(&mut self, uid: Uuid, task: Task, refusal: Option<Cause>) {
+        let work = *self.blank_work.get_or_insert_with(|| {
+            self.message.works.push(Work::default());
+            self.message.works.len() - 1
+        });
+        self.message.live.push(Assignment { refusal, ..assignment(uid, task, work, BTreeMap::new()) });
+    }
+
+    /// Only the agent knows whether the task is running already, so the server does not end it.
+    fn refuse(&mut self, uid: Uuid, task: Task, known: &Known, unfit: Unfit) {
+        tracing::warn!(task = task.metadata.name, "cannot be started: {unfit}");
+        match self.shelf {
+            Some(_) => self.add_without_work(uid, task, Some(unfit.into())),
+            None => self.add_placeholder(uid, known),
+        }
+    }
+
+    fn add_work(&mut self, id: &Key, stored: &[u8], task: &Task) -> Result<usize, Unfit> {
+        let template = understood_template(id, stored)?;
+        let image_digest = images::pinned(self.store, task)?;
+        let uses = inputs::uses(self.store, task.metadata.namespace.as_deref(), &template);
+        let mut work = Work { id: id.to_string(), template, image_digest, ..Work::default() };
+        let input_bytes;
+        if let Some(shelf) = &mut self.shelf {
+            let messages;
+            (work.shared_inputs, messages) = shelf.supply(&uses)?;
+            input_bytes = messages.iter().map(|message| message.len()).sum();
+            self.inputs.extend(messages);
+        } else {
+            (work.inputs, input_bytes) = inputs::copies(&uses)?;
+        }
+        self.work_bytes += stored.len() + input_bytes;
+        self.message.works.push(work);
+        Ok(self.message.works.len() - 1)
+    }
+}
+
+fn is_launch(task: &Task) -> bool {
+    task.status.state == TaskState::Staging && task.spec.stop.is_none()
+}
+
+/// A field that this release does not know could name an input, so passing it on would not be enough.
+fn understood_template(key: &str, stored: &[u8]) -> Result<TaskTemplate, Unfit> {
+    const PART: &str = "spec.task";
+    let template = records::read(key, stored)?;
+    let as_part = [format!("{{\"{PART}\":").as_bytes(), stored, b"}"].concat();
+    let unknown = Unknown::of(&as_part, &BTreeMap::from([(PART, &template)]));
+    match unknown.and_then(|unknown| unknown.first_field_in(PART)) {
+        Some(field) => Err(Unfit::UnknownField(field)),
+        None => Ok(template),
+    }
+}
+
+fn assignment(uid: Uuid, task: Task, work: usize, mut variables: BTreeMap<String, String>) -> Assignment {
+    let Task { metadata, spec, status, .. } = task;
+    variables.extend(spec.scheduled_time.map(|time| ("MUSTER_SCHEDULED_TIME".into(), time.to_string())));
+    Assignment {
+        uid,
+        namespace: metadata.namespace.unwrap_or_default(),
+        name: metadata.name,
+        job: spec.job,
+        run: spec.run,
+        instance: spec.instance,
+        instances: spec.instances,
+        attempt: spec.attempt,
+        work,
+        devices: spec.devices,
+        ports: spec.ports,
+        variables,
+        started: status.state != TaskState::Staging,
+        stop: spec.stop.is_some(),
+        force: spec.stop.is_some_and(|stop| stop.force),
+        exclusive: spec.exclusive,
+        refusal: None,
+    }
 }

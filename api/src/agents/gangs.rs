@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, HashMap};
 
 use crds::Task;
-use records::{Peers, keys};
+use records::{Peers, Unreadable, keys};
 use store::Store;
 use uuid::Uuid;
 
 /// The variables that name the Task's gang, if that has been released.
-pub fn peers(store: &Store, task: &Task) -> Option<BTreeMap<String, String>> {
-    let entry = store.get(&keys::peers(records::owner_uid(task)))?;
-    let peers: Peers = records::decode(&entry.key, &entry.value)?;
-    ((peers.run, peers.attempt) == (task.spec.run, task.spec.attempt)).then_some(peers.variables)
+pub fn peers(store: &Store, task: &Task) -> Result<Option<BTreeMap<String, String>>, Unreadable> {
+    let Some(entry) = store.get(&keys::peers(records::owner_uid(task))) else { return Ok(None) };
+    let peers: Peers = records::read(&entry.key, &entry.value)?;
+    Ok(((peers.run, peers.attempt) == (task.spec.run, task.spec.attempt)).then_some(peers.variables))
 }
 
 /// The Tasks whose gangs are not known to be released, by their Job's uid.
@@ -36,7 +36,7 @@ impl Held {
                 |task: &mut Task| whereabouts(task).is_none_or(|(agent, uid)| !is_live(&agent, uid));
             while tasks.pop_if(is_gone).is_some() {}
             let latest = tasks.iter().max_by_key(|task| (task.spec.run, task.spec.attempt));
-            latest.is_none_or(|task| peers(store, task).is_some())
+            latest.is_none_or(|task| peers(store, task) != Ok(None))
         };
         self.0
             .extract_if(is_over)

@@ -3,7 +3,7 @@
 use protocol::Presence;
 use records::keys::SEQUENCE;
 use serde::Deserialize;
-use store::Store;
+use store::{Entry, Store};
 
 use crate::kinds::AGENT;
 
@@ -19,12 +19,16 @@ struct GlanceStatus<'a> {
     incarnation: &'a str,
 }
 
-/// If not, the agent has to say hello again: its Agent was deleted, or an earlier hello was stored late.
+/// If not, the agent has to say hello again: its Agent was deleted, or an earlier hello was stored late. An
+/// Agent that has become unreadable is still the one that said hello.
 pub fn is_registered(store: &Store, name: &str, incarnation: &str) -> bool {
-    store.get(&AGENT.key(None, name)).is_some_and(|entry| {
-        records::decode::<Glance>(&entry.key, &entry.value)
-            .is_some_and(|it| it.status.incarnation == incarnation)
-    })
+    let entry = store.get(&AGENT.key(None, name));
+    entry.is_some_and(|entry| incarnation_in(&entry).is_none_or(|stored| stored == incarnation))
+}
+
+/// An Agent's incarnation, if that much of it can be read.
+pub fn incarnation_in(entry: &Entry) -> Option<&str> {
+    records::decode::<Glance>(&entry.key, &entry.value).map(|agent| agent.status.incarnation)
 }
 
 /// Whether the controller that hears this server's heartbeats is the one whose plans can land. The store

@@ -1,7 +1,7 @@
 //! Holds a run to one image. Only agents reach registries, so the first digest that one reports wins.
 
 use crds::{ImageName, Task};
-use records::keys;
+use records::{Unreadable, keys};
 use store::{Store, Txn};
 
 use crate::{
@@ -9,9 +9,9 @@ use crate::{
     objects::write::{Attempt, transact},
 };
 
-pub fn pinned(store: &Store, task: &Task) -> Option<String> {
-    let entry = store.get(&keys::image(records::owner_uid(task), task.spec.run))?;
-    records::decode(&entry.key, &entry.value)
+pub fn pinned(store: &Store, task: &Task) -> Result<Option<String>, Unreadable> {
+    let entry = store.get(&keys::image(records::owner_uid(task), task.spec.run));
+    entry.map(|entry| records::read(&entry.key, &entry.value)).transpose()
 }
 
 pub async fn pin(store: &Store, task_key: &str, digest: &str) -> Result<()> {
@@ -21,7 +21,7 @@ pub async fn pin(store: &Store, task_key: &str, digest: &str) -> Result<()> {
             && let (job, run) = (records::owner_uid(&task), task.spec.run)
             // The controller deletes the two records together.
             && let Some(template) = store.get(&keys::template(job, run))
-            && pinned(store, &task).is_none()
+            && store.get(&keys::image(job, run)).is_none()
             && ImageName::is_digest(digest)
         {
             txn.check(template.key, Some(template.version)).check(keys::image(job, run), None);

@@ -2,11 +2,13 @@
 
 use crds::{Agent, AgentStatus, Chain, Link, ObjectMeta, Reason, Runtime, Time, UnknownFields};
 use jiff::Timestamp;
-use protocol::link::{Abilities, Health, Hello};
+use protocol::link::{self, Abilities, Health, Hello};
+use records::Unreadable;
 use serde_json::json;
 use store::{Entry, Store, Txn};
 use uuid::Uuid;
 
+use super::heartbeats;
 use crate::{
     App,
     access::Identity,
@@ -17,6 +19,12 @@ use crate::{
 
 /// Lists the labels that the agent set itself, so that it can drop one without touching an operator's.
 const OWN_LABELS: &str = "muster.dev/agent-labels";
+
+#[derive(Debug)]
+pub enum Refusal {
+    NameTaken,
+    Unreadable(Unreadable),
+}
 
 pub async fn register(app: &App, identity: &Identity, hello: &Hello) -> Result<()> {
     let manifest = json!({
@@ -30,6 +38,9 @@ pub async fn register(app: &App, identity: &Identity, hello: &Hello) -> Result<(
 
     // An agent that has restarted cannot tell old assignments from new, and would run a removed Task again.
     app.store.catch_up().await?;
+    if app.store.version() < hello.seen_version {
+        return Err(ApiError::Unavailable(link::STORE_IS_BEHIND.into()));
+    }
     let key = AGENT.key(None, &hello.name);
     let attempt = || {
         let entry = app.store.get(&key);
@@ -40,8 +51,14 @@ pub async fn register(app: &App, identity: &Identity, hello: &Hello) -> Result<(
             return Err(ApiError::Forbidden(format!("{identity} may connect only as itself")));
         }
         let is_connected = app.hub.is_connected(&hello.name);
-        let txn = registration(entry, hello, is_connected, Uuid::new_v4(), Timestamp::now())
-            .ok_or_else(|| ApiError::AlreadyExists(&AGENT, hello.name.clone()))?;
+        let txn = registration(entry, hello, is_connected, Uuid::new_v4(), Timestamp::now()).map_err(
+            |refusal| match refusal {
+                Refusal::NameTaken => ApiError::AlreadyExists(&AGENT, hello.name.clone()),
+                Refusal::Unreadable(error) => {
+                    ApiError::Unavailable(format!("{error}; delete agent/{} to let it join anew", hello.name))
+                }
+            },
+        )?;
         Ok(Attempt { txn, outcome: () })
     };
     if transact(&app.store, attempt).await?.1.is_some() {
@@ -50,25 +67,43 @@ pub async fn register(app: &App, identity: &Identity, hello: &Hello) -> Result<(
     Ok(())
 }
 
-/// The write that a hello calls for, or `None` if the name is taken. `uid` and `now` are for a new Agent.
+/// The write that a hello calls for. `uid` and `now` are for a new Agent.
 pub fn registration(
     entry: Option<Entry>,
     hello: &Hello,
     is_connected: bool,
     uid: Uuid,
     now: Timestamp,
-) -> Option<Txn> {
+) -> Result<Txn, Refusal> {
     let key = AGENT.key(None, &hello.name);
-    let known = entry.as_ref().and_then(|entry| records::decode::<Agent>(&key, &entry.value));
-    if known.as_ref().is_some_and(|known| is_taken(known, hello, is_connected)) {
-        return None;
-    }
-    let stored = records::encode(&updated(known.unwrap_or_else(|| new_agent(&hello.name, uid, now)), hello));
+    let stored = match &entry {
+        None => {
+            let mut agent = new_agent(&hello.name, uid, now);
+            update(&mut agent, hello);
+            records::encode(&agent)
+        }
+        Some(entry) => {
+            let mut is_refused = false;
+            let edited = records::edit(&key, &entry.value, |agent| {
+                is_refused = is_taken(agent, hello, is_connected);
+                update(agent, hello);
+            });
+            match edited {
+                Ok(_) if is_refused => return Err(Refusal::NameTaken),
+                Ok(stored) => stored,
+                // The agent that the record is about keeps its tasks, and the record stays as it is.
+                Err(_) if heartbeats::incarnation_in(entry) == Some(&hello.incarnation()) => {
+                    entry.value.clone()
+                }
+                Err(error) => return Err(Refusal::Unreadable(error)),
+            }
+        }
+    };
     let mut txn = Txn::default();
     if entry.as_ref().is_none_or(|entry| entry.value != stored) {
         txn.check(key.clone(), entry.map(|entry| entry.version)).put(key, stored);
     }
-    Some(txn)
+    Ok(txn)
 }
 
 /// Whether another agent under this name is still being heard.
@@ -91,7 +126,7 @@ fn new_agent(name: &str, uid: Uuid, now: Timestamp) -> Agent {
     Agent::new(metadata, Default::default())
 }
 
-fn updated(mut agent: Agent, hello: &Hello) -> Agent {
+fn update(agent: &mut Agent, hello: &Hello) {
     let own: Vec<_> = hello.labels.keys().map(String::as_str).collect();
     let owned_before = agent.metadata.annotations.insert(OWN_LABELS.into(), own.join(","));
     for key in owned_before.iter().flat_map(|keys| keys.split(',')) {
@@ -99,14 +134,14 @@ fn updated(mut agent: Agent, hello: &Hello) -> Agent {
     }
     agent.metadata.labels.extend(hello.labels.clone());
     agent.metadata.labels.insert("hostname".into(), hello.name.clone());
-    (agent.status.offer, agent.status.devices) = (hello.offer.clone(), hello.devices.clone());
+    agent.status.offer.clone_from(&hello.offer);
+    agent.status.devices.clone_from(&hello.devices);
     agent.status.fingerprint = hello.secret.fingerprint();
     agent.status.address.clone_from(&hello.address);
     show_abilities(&mut agent.status, &hello.abilities);
     show_health(&mut agent.status, &hello.health, &hello.abilities.withheld_runtimes);
-    (agent.status.unenforced_limits, agent.status.incarnation) =
-        (hello.unenforced_limits.clone(), hello.incarnation());
-    agent
+    agent.status.unenforced_limits.clone_from(&hello.unenforced_limits);
+    agent.status.incarnation = hello.incarnation();
 }
 
 /// An agent of the first release says none of this, and so clears what a later one left.
@@ -141,14 +176,14 @@ pub async fn record_health(
     health: &Health,
     withheld: &[Runtime],
 ) -> Result<()> {
+    let show = |agent: &mut Agent| show_health(&mut agent.status, health, withheld);
     let attempt = || {
         let mut txn = Txn::default();
         if let Some(entry) = store.get(&AGENT.key(None, name))
-            && let Some(mut agent) = records::decode::<Agent>(&entry.key, &entry.value)
-            && agent.status.incarnation == incarnation
+            && heartbeats::incarnation_in(&entry) == Some(incarnation)
+            && let Ok(stored) = records::edit(&entry.key, &entry.value, show)
         {
-            show_health(&mut agent.status, health, withheld);
-            txn.check(entry.key.clone(), Some(entry.version)).put(entry.key, records::encode(&agent));
+            txn.check(entry.key.clone(), Some(entry.version)).put(entry.key, stored);
         }
         Ok(Attempt { txn, outcome: () })
     };

@@ -1,11 +1,15 @@
 //! The agents' connections: assignments go down, and reports and logs come up.
 
-pub mod assignments;
+mod assignments;
+pub mod briefing;
 mod gangs;
 pub mod heartbeats;
 pub mod hub;
 mod images;
+mod index;
+mod inputs;
 pub mod join;
+mod questions;
 pub mod reports;
 mod session;
 mod welcome;

@@ -2,6 +2,7 @@
 
 use crds::{Ending, Link, Reason, Source, Task, TaskState};
 use protocol::link::{Cause, Report};
+use records::Unknown;
 use store::{Key, Store, Txn};
 
 use super::images;
@@ -27,10 +28,15 @@ pub async fn record(store: &Store, from: &Reporter, reports: &[(Key, Report)]) -
 pub fn recording(store: &Store, from: &Reporter, reports: &[(Key, Report)]) -> Txn {
     let mut txn = Txn::default();
     for (entry, report) in reports.iter().filter_map(|(key, report)| Some((store.get(key)?, report))) {
-        let task = records::decode::<Task>(&entry.key, &entry.value);
-        let Some(mut task) = task.and_then(|task| reported(task, from, report)) else { continue };
-        task.status.image_digest = images::pinned(store, &task).unwrap_or_default();
-        let stored = records::encode(&task);
+        // The agent keeps an ending until its Task is listed as ended, so passing over it loses nothing.
+        let Some(task) = records::decode::<Task>(&entry.key, &entry.value) else { continue };
+        let unknown = Unknown::of(&entry.value, &task);
+        let Some(mut task) = reported(task, from, report) else { continue };
+        if let Ok(digest) = images::pinned(store, &task) {
+            task.status.image_digest = digest.unwrap_or_default();
+        }
+        let written = records::encode(&task);
+        let stored = unknown.map(|unknown| unknown.restore(&written)).unwrap_or(written);
         if stored != entry.value {
             txn.check(entry.key.clone(), Some(entry.version)).put(entry.key, stored);
         }

@@ -5,28 +5,31 @@ use std::{
     convert::Infallible,
     mem,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
-use crds::Runtime;
+use bytes::Bytes;
 use futures::future::join_all;
 use protocol::{
     Sighting,
-    link::{Answer, Down, Health, Hello, Report, Up},
+    lane::Lane,
+    link::{Down, Health, Hello, Report, Up},
 };
 use store::{Key, Txn};
 use tokio::{
-    sync::{Notify, oneshot, watch},
+    sync::{Notify, watch},
     time::sleep,
 };
 use uuid::Uuid;
 
 use super::{
-    assignments, heartbeats,
-    hub::{Attachment, Changed},
+    briefing::Outgoing,
+    heartbeats,
+    hub::Attachment,
     join,
+    questions::Answers,
     reports::{self, Reporter},
-    wire::{Ended, Sink, Source, receive, send},
+    wire::{Ended, Received, Sink, Source},
 };
 use crate::{App, error::ApiError, servers::Standing};
 
@@ -34,18 +37,18 @@ const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 pub struct Session<'a> {
     app: &'a App,
+    hello: &'a Hello,
     name: Arc<str>,
     agent: Reporter,
-    withheld_runtimes: &'a [Runtime],
     heartbeat: Notify,
     /// When the latest heartbeat was sent, and the latest for which this server was found to lead.
     heard: watch::Sender<Duration>,
     confirmed: watch::Sender<Duration>,
+    pong: watch::Sender<Bytes>,
     /// The latest report for each live Task, so a slow store neither blocks heartbeats nor grows a queue.
     unrecorded: Mutex<HashMap<Uuid, (Key, Report)>>,
     unrecorded_health: Mutex<Option<Health>>,
     reported: Notify,
-    unanswered: Mutex<HashMap<u64, oneshot::Sender<Answer>>>,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -60,31 +63,29 @@ impl<'a> Session<'a> {
         sink: Sink,
         source: Source,
     ) {
-        let (heartbeat, unrecorded, unrecorded_health, reported, unanswered) = Default::default();
-        let agent = Reporter { incarnation: hello.incarnation(), address: hello.address.clone() };
-        let name: Arc<str> = hello.name.as_str().into();
-        let (heard, confirmed) = Default::default();
         let session = Self {
             app,
-            name,
-            agent,
-            withheld_runtimes: &hello.abilities.withheld_runtimes,
-            heartbeat,
-            heard,
-            confirmed,
-            unrecorded,
-            unrecorded_health,
-            reported,
-            unanswered,
+            hello,
+            name: hello.name.as_str().into(),
+            agent: Reporter { incarnation: hello.incarnation(), address: hello.address.clone() },
+            heartbeat: Notify::new(),
+            heard: watch::Sender::default(),
+            confirmed: watch::Sender::default(),
+            pong: watch::Sender::default(),
+            unrecorded: Mutex::default(),
+            unrecorded_health: Mutex::default(),
+            reported: Notify::new(),
         };
         let name = &session.name;
-        let (attachment, all) = app.hub.attach(name, || app.presence.announce(name, Sighting::Heard));
+        let attachment = app.hub.attach(hello, || app.presence.announce(name, Sighting::Heard));
         let news = attachment.news.clone();
+        let answers = attachment.questions.answers();
         tracing::info!(agent = &**name, "connected");
-        let (heard, confirmed) = (session.heard.subscribe(), session.confirmed.subscribe());
+        let heard = session.heard.subscribe();
+        let confirmed = session.confirmed.subscribe();
         let Err(ended) = tokio::select! {
-            ended = session.listen(source) => ended,
-            ended = session.speak(sink, attachment, all, confirmed) => ended,
+            ended = session.listen(source, answers) => ended,
+            ended = session.speak(sink, attachment, confirmed) => ended,
             _ = term.changed() => Err(Ended::TermOver),
             never = session.record_reports() => Ok(never),
             ended = session.confirm_heartbeats(heard) => ended,
@@ -93,81 +94,100 @@ impl<'a> Session<'a> {
         tracing::info!(agent = &**name, "disconnected: {ended}");
     }
 
-    async fn listen(&self, mut source: Source) -> Result<Infallible, Ended> {
+    async fn listen(&self, mut source: Source, answers: Answers) -> Result<Infallible, Ended> {
         loop {
             // The controller decides when an agent is lost. This only clears dead connections away.
-            match receive(&mut source, 2 * self.app.agent_timeout).await? {
-                Up::Hello(_) => return Err(Ended::OutOfTurn),
-                Up::Heartbeat { sent } => {
-                    if !heartbeats::is_registered(&self.app.store, &self.name, &self.agent.incarnation) {
-                        return Err(Ended::Deleted);
-                    }
-                    self.app.presence.note(&self.name, Sighting::Heard);
-                    self.heartbeat.notify_one();
-                    self.heard.send_replace(sent);
-                }
-                Up::Health(health) => {
-                    *lock(&self.unrecorded_health) = Some(health);
-                    self.reported.notify_one();
-                }
-                Up::Reports(reports) => {
-                    let own = reports.into_iter().filter_map(|report| {
-                        Some((report.task, (self.app.hub.live_key(&self.name, report.task)?, report)))
-                    });
-                    lock(&self.unrecorded).extend(own);
-                    self.reported.notify_one();
-                }
-                Up::Answer { id, answer } => {
-                    drop(lock(&self.unanswered).remove(&id).map(|reply| reply.send(answer)))
-                }
+            match source.receive(2 * self.app.agent_timeout).await? {
+                Received::Message(message) => self.hear(message, &answers)?,
+                Received::Piece => answers.note_progress(),
+                Received::Pong(payload) => drop(self.pong.send_replace(payload)),
             }
         }
     }
 
+    fn hear(&self, message: Up, answers: &Answers) -> Result<(), Ended> {
+        match message {
+            Up::Hello(_) => return Err(Ended::OutOfTurn),
+            Up::Heartbeat { sent } => {
+                if !heartbeats::is_registered(&self.app.store, &self.name, &self.agent.incarnation) {
+                    return Err(Ended::Deleted);
+                }
+                self.app.presence.note(&self.name, Sighting::Heard);
+                self.heartbeat.notify_one();
+                self.heard.send_replace(sent);
+            }
+            Up::Health(health) => {
+                *lock(&self.unrecorded_health) = Some(health);
+                self.reported.notify_one();
+            }
+            Up::Reports(reports) => {
+                let own = reports.into_iter().filter_map(|report| {
+                    let key = self.app.hub.live_key(&self.name, report.task)?;
+                    Some((report.task, (key, report.shortened())))
+                });
+                lock(&self.unrecorded).extend(own);
+                self.reported.notify_one();
+            }
+            Up::Answer { id, answer } => answers.deliver(id, answer),
+        }
+        Ok(())
+    }
+
+    /// The briefing goes through the lane, and everything else passes it.
     async fn speak(
         &self,
         mut sink: Sink,
         mut attachment: Attachment,
-        all: Changed,
         mut confirmed: watch::Receiver<Duration>,
     ) -> Result<Infallible, Ended> {
-        let assemble = |changed, complete| {
-            Down::Assignments(assignments::assemble(
-                &self.app.store,
-                &self.agent.incarnation,
-                changed,
-                complete,
-            ))
-        };
-        let (mut message, mut id) = (assemble(all, true), 0);
+        let is_paced = self.hello.is_paced();
+        let mut lane = Lane::new(is_paced);
+        let mut pong = self.pong.subscribe();
         let mut servers = self.app.roster.subscribe();
         servers.mark_changed();
+        let mut has_news = true;
         loop {
-            send(&mut sink, &message).await?;
-            message = tokio::select! {
-                () = self.heartbeat.notified() => Down::HeartbeatAnswer,
+            loop {
+                if let Some(frame) = lane.next_frame(Instant::now()) {
+                    sink.send_frame(frame).await?;
+                } else if lane.is_free()
+                    && let Some(message) = self.brief(&mut attachment, &mut has_news)?
+                {
+                    lane.begin(message);
+                } else {
+                    break;
+                }
+            }
+            tokio::select! {
+                () = self.heartbeat.notified() => sink.send(&Down::HeartbeatAnswer).await?,
                 Ok(()) = confirmed.changed() => {
                     let sent = *confirmed.borrow_and_update();
-                    // The agent must know which tasks have been given up before it renews the others.
-                    let changed = self.app.hub.take_changed(&self.name, &attachment.news).ok_or(Ended::Replaced)?;
-                    if !changed.tasks.is_empty() {
-                        send(&mut sink, &assemble(changed, false)).await?;
+                    attachment.briefing.owe_renewal(sent);
+                    let tasks = self.app.hub.leased(&self.name, &attachment.news).ok_or(Ended::Replaced)?;
+                    if is_paced && !tasks.is_empty() {
+                        sink.send(&Down::RenewalOf { sent, tasks }).await?;
                     }
-                    Down::Renewal { sent }
                 }
-                Ok(()) = servers.changed() => Down::Servers(self.app.roster.addresses()),
-                () = attachment.news.notified() => {
-                    assemble(self.app.hub.take_changed(&self.name, &attachment.news).ok_or(Ended::Replaced)?, false)
+                Ok(()) = pong.changed() => lane.hear_pong(&pong.borrow_and_update(), Instant::now()),
+                Ok(()) = servers.changed() => sink.send(&Down::Servers(self.app.roster.addresses())).await?,
+                () = attachment.news.notified() => has_news = true,
+                question = attachment.questions.next() => sink.send(&question.ok_or(Ended::Replaced)?).await?,
+            }
+        }
+    }
+
+    /// The briefing's next message, if there is anything to say.
+    fn brief(&self, attachment: &mut Attachment, has_news: &mut bool) -> Result<Option<Arc<String>>, Ended> {
+        loop {
+            match attachment.briefing.pop() {
+                Some(Outgoing::Message(message)) => return Ok(Some(serde_json::to_string(&message)?.into())),
+                Some(Outgoing::Input(message)) => return Ok(Some(message)),
+                None if mem::take(has_news) || attachment.briefing.is_behind() => {
+                    let changed = self.app.hub.take_changed(&self.name, &attachment.news);
+                    attachment.briefing.begin_round(&self.app.store, changed.ok_or(Ended::Replaced)?);
                 }
-                asked = attachment.questions.recv() => {
-                    let (question, reply) = asked.ok_or(Ended::Replaced)?;
-                    id += 1;
-                    let mut unanswered = lock(&self.unanswered);
-                    unanswered.retain(|_, reply| !reply.is_closed());
-                    unanswered.insert(id, reply);
-                    Down::Question { id, question }
-                }
-            };
+                None => return Ok(None),
+            }
         }
     }
 
@@ -198,8 +218,14 @@ impl<'a> Session<'a> {
     async fn record(&self, health: Option<&Health>, batch: &[(Key, Report)]) -> Result<(), ApiError> {
         let store = &self.app.store;
         if let Some(health) = health {
-            join::record_health(store, &self.name, &self.agent.incarnation, health, self.withheld_runtimes)
-                .await?;
+            join::record_health(
+                store,
+                &self.name,
+                &self.agent.incarnation,
+                health,
+                &self.hello.abilities.withheld_runtimes,
+            )
+            .await?;
         }
         let chunks = batch.chunks(Txn::MAX_CHECKS).map(|chunk| reports::record(store, &self.agent, chunk));
         join_all(chunks).await.into_iter().collect()

@@ -7,14 +7,13 @@ use axum::{
     extract::{State, WebSocketUpgrade},
     response::{IntoResponse, Response},
 };
-use futures::StreamExt;
 use protocol::link::{self, Down, Hello, Up};
 use tokio::time::timeout;
 
 use super::{
     join,
     session::Session,
-    wire::{Ended, Sink, Source, receive, send},
+    wire::{self, Ended, Received, Sink, Source},
 };
 use crate::{App, access::Identity, error::ApiError, servers::Standing};
 
@@ -35,9 +34,12 @@ pub async fn accept(
         return (servers, ApiError::Unavailable("this server does not lead".into())).into_response();
     }
     // The default buffer would cost more than a gigabyte for ten thousand agents.
-    let upgrade = upgrade.read_buffer_size(4096).max_message_size(link::MAX_UP_BYTES);
+    let upgrade = upgrade
+        .read_buffer_size(4096)
+        .max_message_size(link::MAX_UP_BYTES)
+        .max_frame_size(link::MAX_UP_BYTES);
     upgrade.on_upgrade(async move |socket| {
-        let (mut sink, mut source) = socket.split();
+        let (mut sink, mut source) = wire::split(socket);
         match greet(&app, &identity, &mut sink, &mut source).await {
             Ok(Some(hello)) => Session::run(&app, &hello, term, sink, source).await,
             Ok(None) => {}
@@ -53,10 +55,12 @@ async fn greet(
     sink: &mut Sink,
     source: &mut Source,
 ) -> Result<Option<Box<Hello>>, Ended> {
-    let Up::Hello(hello) = receive(source, HELLO_PATIENCE).await? else { return Err(Ended::OutOfTurn) };
+    let Received::Message(Up::Hello(hello)) = source.receive(HELLO_PATIENCE).await? else {
+        return Err(Ended::OutOfTurn);
+    };
     let (message, retry_for) = match join::register(app, identity, &hello).await {
         Ok(()) => {
-            send(sink, &Down::Welcome { agent_timeout: app.agent_timeout }).await?;
+            sink.send(&Down::Welcome { agent_timeout: app.agent_timeout, paced: hello.is_paced() }).await?;
             return Ok(Some(hello));
         }
         Err(ApiError::AlreadyExists(_, name)) => (
@@ -67,6 +71,6 @@ async fn greet(
         Err(error) => (error.to_string(), Duration::ZERO),
     };
     tracing::debug!("refused an agent: {message}");
-    send(sink, &Down::Refused { message, retry_for }).await?;
+    sink.send(&Down::Refused { message, retry_for }).await?;
     Ok(None)
 }

@@ -3,11 +3,15 @@
 use std::time::Duration;
 
 use axum::extract::ws::{Message, WebSocket};
+use bytes::Bytes;
 use futures::{
     SinkExt, StreamExt,
     stream::{SplitSink, SplitStream},
 };
-use protocol::link::{Down, Up};
+use protocol::{
+    lane::{BadPiece, Collector, Frame},
+    link::{Down, MAX_UP_BYTES, Up},
+};
 use tokio::time::timeout;
 
 #[derive(Debug, thiserror::Error)]
@@ -27,22 +31,61 @@ pub enum Ended {
     #[error("it sent an unreadable message: {0}")]
     Unreadable(#[from] serde_json::Error),
     #[error(transparent)]
+    BadPiece(#[from] BadPiece),
+    #[error(transparent)]
     Broken(#[from] axum::Error),
 }
 
-pub type Sink = SplitSink<WebSocket, Message>;
-pub type Source = SplitStream<WebSocket>;
+pub struct Sink(SplitSink<WebSocket, Message>);
 
-pub async fn send(sink: &mut Sink, message: &Down) -> Result<(), Ended> {
-    Ok(sink.send(Message::text(serde_json::to_string(message)?)).await?)
+pub struct Source {
+    frames: SplitStream<WebSocket>,
+    collector: Collector,
 }
 
-pub async fn receive(source: &mut Source, patience: Duration) -> Result<Up, Ended> {
-    loop {
-        match timeout(patience, source.next()).await.map_err(|_| Ended::Silent)?.ok_or(Ended::Closed)?? {
-            Message::Text(text) => return Ok(serde_json::from_str(&text)?),
-            Message::Close(_) => return Err(Ended::Closed),
-            _ => {}
+pub enum Received {
+    Message(Up),
+    /// One that does not complete its message.
+    Piece,
+    Pong(Bytes),
+}
+
+pub fn split(socket: WebSocket) -> (Sink, Source) {
+    let (sink, frames) = socket.split();
+    (Sink(sink), Source { frames, collector: Collector::new(MAX_UP_BYTES) })
+}
+
+impl Sink {
+    /// For a small message, which passes the lane.
+    pub async fn send(&mut self, message: &Down) -> Result<(), Ended> {
+        self.send_frame(Frame::Text(serde_json::to_string(message)?)).await
+    }
+
+    pub async fn send_frame(&mut self, frame: Frame) -> Result<(), Ended> {
+        let message = match frame {
+            Frame::Text(text) => Message::text(text),
+            Frame::Binary(piece) => Message::binary(piece),
+            Frame::Ping(payload) => Message::Ping(payload.into()),
+        };
+        Ok(self.0.send(message).await?)
+    }
+}
+
+impl Source {
+    pub async fn receive(&mut self, patience: Duration) -> Result<Received, Ended> {
+        loop {
+            let frame = timeout(patience, self.frames.next()).await.map_err(|_| Ended::Silent)?;
+            return Ok(match frame.ok_or(Ended::Closed)?? {
+                Message::Text(text) => Received::Message(serde_json::from_str(&text)?),
+                Message::Binary(piece) => match self.collector.add(&piece)? {
+                    Some(message) => Received::Message(serde_json::from_slice(&message)?),
+                    None => Received::Piece,
+                },
+                // The payload is a view of the read buffer, which must not be kept alive.
+                Message::Pong(payload) => Received::Pong(Bytes::copy_from_slice(&payload)),
+                Message::Close(_) => return Err(Ended::Closed),
+                Message::Ping(_) => continue,
+            });
         }
     }
 }

@@ -1,14 +1,14 @@
 //! What an agent can and cannot do over its connection, and the token that buys one.
 
-use std::{fs, net::TcpStream};
+use std::{fs, net::TcpStream, process::Command};
 
 use harness::{Cluster, PATIENCE, until};
 use rustls::{ClientConnection, StreamOwned};
 use serde_json::{Value, json};
 use tokio_tungstenite::tungstenite::{self, ClientRequestBuilder, Message, WebSocket};
 
-use super::{json_file, text};
-use crate::{AWAIT_GO, assert_has, small_cluster};
+use super::{CONFIG_MAPS, config_map, json_file, text};
+use crate::{AWAIT_GO, assert_has, is_running, small_cluster};
 
 /// An agent that sends whatever the test says.
 struct Scripted(WebSocket<StreamOwned<ClientConnection, TcpStream>>);
@@ -36,7 +36,7 @@ impl Scripted {
     }
 
     fn hear(&mut self) -> String {
-        self.0.read().unwrap().to_string()
+        std::iter::repeat_with(|| self.0.read().unwrap()).find(Message::is_text).unwrap().to_string()
     }
 
     /// All that comes until a message has this in it.
@@ -105,4 +105,60 @@ fn a_new_join_token_shuts_out_newcomers_and_deleted_agents_only() {
 
     fs::copy(cluster.path("server/join"), cluster.path("old-join")).unwrap();
     until("both join with the new file", || cluster.api.items(Cluster::AGENTS).len() == 2);
+}
+
+#[test]
+fn an_agent_says_why_it_stays_away_from_an_old_copy_and_from_a_new_cluster() {
+    let mut cluster = small_cluster();
+    let copy = |cluster: &Cluster, from: &str, to: &str| {
+        assert!(
+            Command::new("cp")
+                .arg("-a")
+                .args([from, to].map(|it| cluster.path(it)))
+                .status()
+                .unwrap()
+                .success()
+        );
+    };
+    cluster.server = None;
+    copy(&cluster, "server", "old-server");
+    cluster.restart_server();
+    for number in 0..50 {
+        cluster.api.send("POST", CONFIG_MAPS, &config_map(&format!("c{number}"), "")).expect(201);
+    }
+    copy(&cluster, "server/join", "old-join");
+    cluster.agents.clear();
+    let agent = cluster.background("agent --join=old-join --data-dir=h1 --name=h1");
+    cluster.submit("a", r#"echo $$ > "$SHARED/pid"; exec sleep 600"#, json!({}));
+    let pid = cluster.trace("pid");
+
+    cluster.server = None;
+    fs::remove_dir_all(cluster.path("server")).unwrap();
+    copy(&cluster, "old-server", "server");
+    cluster.restart_server();
+    agent.prints("refuses this agent: the server's store is older");
+
+    cluster.server = None;
+    let address = json_file(&cluster, "old-join")["servers"][0].take();
+    let _new = cluster.background(&format!("server --data-dir=new --listen={}", text(&address)));
+    agent.prints("its certificate is from another cluster");
+    assert_eq!(agent.stderr().matches("joined").count(), 1);
+    assert!(is_running(&pid));
+}
+
+#[test]
+fn output_that_its_agent_no_longer_has_is_said_to_be_gone() {
+    let mut cluster = small_cluster();
+    let [_, removed] = ["a", "b"].map(|job| cluster.run_task(job, json!({"command": ["echo", "hello"]})));
+    cluster.run_task("silent", json!({"command": ["true"]}));
+    fs::remove_dir_all(cluster.path("h1/tasks").join(text(&removed["metadata"]["uid"]))).unwrap();
+    assert_eq!(cluster.muster("logs job/a").ok(), "hello\n");
+    assert_eq!(cluster.muster("logs job/silent").ok(), "");
+    assert_has(&cluster.muster("logs job/b").failed(1), &["the output is gone", "no longer has"]);
+
+    cluster.agents.clear();
+    cluster.muster("delete agent/h1").ok();
+    fs::remove_dir_all(cluster.path("h1")).unwrap();
+    cluster.agent("h1", &[]);
+    assert_has(&cluster.muster("logs job/a").failed(1), &["the output is gone", "agent h1 has been rebuilt"]);
 }
