@@ -33,6 +33,9 @@ pub fn code_for(outcome: anyhow::Result<()>) -> ExitCode {
         (Some(Exit::Interrupted), _) => 130,
         _ => 1,
     };
-    output::note(format_args!("error: {error:#}"));
+    match protocol::LogOutput::get() {
+        Some(log) => log.add(format!("error: {error:#}\n").as_bytes()),
+        None => output::note(format_args!("error: {error:#}")),
+    }
     ExitCode::from(code)
 }

@@ -25,9 +25,13 @@ fn main() -> ExitCode {
         return exit::code_for(agent::executor::run().map_err(Into::into));
     }
     let args = args::Args::read();
-    exit::code_for(tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+    let code = exit::code_for(tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(commands::dispatch(args));
         runtime.shutdown_background();
         outcome
-    }))
+    }));
+    if let Some(log) = protocol::LogOutput::get() {
+        log.drain();
+    }
+    code
 }

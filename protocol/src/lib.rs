@@ -6,10 +6,12 @@ mod join;
 pub mod lane;
 pub mod link;
 mod log_level;
+mod log_output;
 mod presence;
 mod secret;
 
 pub use join::{JoinFile, SERVER_NAME, client_tls, crypto_provider};
 pub use log_level::{LogLevel, LogLevelError, LogStyle};
+pub use log_output::LogOutput;
 pub use presence::{Presence, Sighting};
 pub use secret::{Secret, write_private};

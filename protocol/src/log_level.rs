@@ -1,6 +1,6 @@
 //! A process's log filter, which can be changed while it runs.
 
-use std::{fmt, str::FromStr, sync::Mutex};
+use std::{fmt, io, str::FromStr, sync::Mutex};
 
 use serde::{Deserialize, Serialize};
 use tracing_subscriber::{
@@ -10,6 +10,8 @@ use tracing_subscriber::{
     reload,
     util::SubscriberInitExt,
 };
+
+use crate::LogOutput;
 
 const PARTS: [&str; 5] = ["agent", "api", "audit", "controller", "store"];
 
@@ -40,9 +42,10 @@ pub enum LogStyle {
 
 impl LogLevel {
     /// Starts logging to standard error. Only a process's first call has an effect.
-    pub fn install(self, style: LogStyle) {
+    pub fn install(self, style: LogStyle) -> io::Result<()> {
+        let writer = LogOutput::start(style)?;
         let (filter, handle) = reload::Layer::new(self.targets.clone());
-        let output = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).log_internal_errors(false);
+        let output = tracing_subscriber::fmt::layer().with_writer(move || writer).log_internal_errors(false);
         let output = match style {
             LogStyle::Json => output.json().flatten_event(true).boxed(),
             _ => output.with_ansi(matches!(style, LogStyle::Coloured)).boxed(),
@@ -52,6 +55,7 @@ impl LogLevel {
         {
             *active = Some((self, handle));
         }
+        Ok(())
     }
 
     /// Switches to `wanted`, if given, and returns the level in force.

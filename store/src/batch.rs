@@ -7,7 +7,9 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use crate::{CommitError, Committed, Contents, Key, Txn, Version, Write, health::Health, mirror::Mirror};
+use crate::{
+    CloseError, CommitError, Committed, Contents, Key, Txn, Version, Write, health::Health, mirror::Mirror,
+};
 
 /// How often a store whose writes fail is tried again, so that it recovers even if nobody writes.
 const RECOVERY_INTERVAL: Duration = Duration::from_secs(1);
@@ -17,7 +19,7 @@ pub(crate) type Outcome = Result<Committed, CommitError>;
 pub(crate) enum Request {
     Commit(Txn, oneshot::Sender<Outcome>),
     Replace(Contents, Version, oneshot::Sender<Result<(), CommitError>>),
-    Close,
+    Close(oneshot::Sender<Result<(), CloseError>>),
 }
 
 pub(crate) trait Backend {
@@ -34,6 +36,11 @@ pub(crate) trait Backend {
 
     /// Does what it can about failing writes, and finds out whether they work again.
     async fn recover(&mut self) -> Result<(), CommitError>;
+
+    /// The last call before it is dropped.
+    fn finish(&mut self) -> Result<(), CloseError> {
+        Ok(())
+    }
 }
 
 /// For a back end whose mirror is the truth: each outcome, the writes to make, and the version after them.
@@ -102,7 +109,11 @@ pub(crate) async fn serve<B: Backend>(
             None => requests.recv().await,
         };
         match request {
-            None | Some(Request::Close) => break,
+            None => break,
+            Some(Request::Close(reply)) => {
+                drop(reply.send(backend.finish()));
+                break;
+            }
             Some(Request::Replace(contents, floor, reply)) => {
                 let outcome = backend.replace(contents, floor).await;
                 note(&health, outcome.as_ref().err());

@@ -1,34 +1,20 @@
 //! The embedded back end: one SQLite file, written by one thread.
 
 use std::{
-    fs::File,
     io::{self, Write as _},
-    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
     sync::Arc,
-    time::Duration,
 };
 
 use rusqlite::{Connection, ErrorCode};
 use tokio::sync::mpsc;
 
 use crate::{
-    CommitError, Contents, Entry, FORMAT, OpenError, Txn, Version, Write,
+    CloseError, CommitError, Contents, Entry, OpenError, Txn, Version, Write,
     batch::{self, Backend, Outcome, Request},
     health::Health,
     mirror::Mirror,
 };
-
-/// The exclusive lock is held until the connection closes, which is what keeps a second server out.
-const SETTINGS: &str = "
-    PRAGMA locking_mode = EXCLUSIVE;
-    PRAGMA journal_mode = WAL;
-    PRAGMA synchronous = FULL;";
-
-const TABLES: &str = "
-    CREATE TABLE entries (key TEXT PRIMARY KEY, version INTEGER NOT NULL, value BLOB NOT NULL) WITHOUT ROWID;
-    CREATE TABLE head (version INTEGER NOT NULL);
-    INSERT INTO head VALUES (0);";
 
 struct Embedded {
     file: PathBuf,
@@ -41,22 +27,8 @@ pub(crate) fn start(
     health: Arc<Health>,
     requests: mpsc::Receiver<Request>,
 ) -> Result<Arc<Mirror>, OpenError> {
-    let failed = |cause| OpenError::File { file: file.into(), cause };
-    let sqlite_failed = |error: rusqlite::Error| match error.sqlite_error_code() {
-        Some(ErrorCode::DatabaseBusy) => OpenError::InUse(file.into()),
-        _ => failed(error.into()),
-    };
-    // It holds credentials. SQLite gives its log the same mode.
-    match File::options().write(true).create_new(true).mode(0o600).open(file) {
-        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(failed(error.into())),
-        _ => {}
-    }
-    let (connection, format) = connect(file).map_err(sqlite_failed)?;
-    if format > FORMAT {
-        return Err(OpenError::NewerFormat(format));
-    }
-    let mirror = Arc::new(load(&connection).map_err(sqlite_failed)?);
-
+    let (connection, mirror) = crate::file::open(file)?;
+    let mirror = Arc::new(mirror);
     let backend = Embedded { file: file.into(), connection, mirror: mirror.clone() };
     let serve = move || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
@@ -64,32 +36,9 @@ pub(crate) fn start(
             .expect("timers need nothing from the system")
             .block_on(batch::serve(backend, health, requests));
     };
-    std::thread::Builder::new().name("store".into()).spawn(serve).map_err(|error| failed(error.into()))?;
+    let spawned = std::thread::Builder::new().name("store".into()).spawn(serve);
+    spawned.map_err(|error| OpenError::File { file: file.into(), cause: error.into() })?;
     Ok(mirror)
-}
-
-fn connect(file: &Path) -> rusqlite::Result<(Connection, u32)> {
-    let connection = Connection::open(file)?;
-    connection.busy_timeout(Duration::from_secs(1))?;
-    connection.execute_batch(SETTINGS)?;
-    connection.execute_batch("BEGIN EXCLUSIVE")?;
-    let format = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    if format == 0 {
-        connection.execute_batch(TABLES)?;
-        connection.pragma_update(None, "user_version", FORMAT)?;
-    }
-    connection.execute_batch("COMMIT")?;
-    Ok((connection, format))
-}
-
-fn load(connection: &Connection) -> rusqlite::Result<Mirror> {
-    let version: i64 = connection.query_row("SELECT version FROM head", [], |row| row.get(0))?;
-    let mut select = connection.prepare("SELECT key, version, value FROM entries")?;
-    let entries = select.query_map([], |row| {
-        let (key, version, value): (String, i64, Vec<u8>) = row.try_into()?;
-        Ok(Entry { key: key.into(), value: value.into(), version: version.cast_unsigned() })
-    })?;
-    Ok(Mirror::new(entries.collect::<Result<_, _>>()?, version.cast_unsigned()))
 }
 
 /// What becomes of the entries that a write does not name.
@@ -169,6 +118,12 @@ impl Backend for Embedded {
         self.persist(Earlier::Dropped, &entries.iter().map(write).collect::<Vec<_>>(), head)?;
         self.mirror.reset(entries, head);
         Ok(())
+    }
+
+    /// Closing the connection would move the log into the file too, but would not say if that failed.
+    fn finish(&mut self) -> Result<(), CloseError> {
+        let moved = self.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
+        moved.map_err(|cause| CloseError { file: self.file.clone(), cause })
     }
 
     async fn recover(&mut self) -> Result<(), CommitError> {

@@ -9,7 +9,8 @@ pub enum CommitError {
     #[error("something that the write relied on has changed")]
     Conflict,
     #[error(
-        "a transaction may have {} checks, {} writes and {} bytes",
+        "a transaction may have {} checks, {} writes and {} bytes, or less if etcd's --max-txn-ops or \
+         --max-request-bytes is below its default",
         Txn::MAX_CHECKS,
         Txn::MAX_WRITES,
         Txn::MAX_BYTES
@@ -41,8 +42,36 @@ pub enum OpenError {
     InUse(PathBuf),
     #[error("the stored data has format {0}, and this release reads format {FORMAT}; run a newer muster")]
     NewerFormat(u32),
+    #[error(
+        "{} {damage}; put a good copy in its place, or move the data directory away, start the server \
+         and run `muster restore` with a backup",
+        .file.display()
+    )]
+    Damaged { file: PathBuf, damage: Damage },
     #[error("cannot open {}: {cause}", .file.display())]
     File { file: PathBuf, cause: Box<dyn std::error::Error + Send + Sync> },
     #[error("cannot use etcd: {0}")]
     Etcd(String),
+}
+
+/// Why a file cannot be all that a server stored.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Damage {
+    #[error("is missing, though its write-ahead log is there")]
+    Missing,
+    #[error("is empty")]
+    Empty,
+    #[error("is cut short")]
+    CutShort,
+    #[error("holds no store, as when it was copied from a running server")]
+    Blank,
+    #[error("is damaged: {0}")]
+    Corrupt(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the latest writes are only in {file}-wal, so keep that with {file}: {cause}")]
+pub struct CloseError {
+    pub(crate) file: PathBuf,
+    pub(crate) cause: rusqlite::Error,
 }

@@ -8,10 +8,13 @@ mod embedded;
 mod error;
 mod etcd;
 mod feed;
+mod file;
 mod health;
+mod history;
 mod metrics;
 mod mirror;
 mod replica;
+mod scan;
 mod txn;
 
 use std::{collections::BTreeMap, path::Path, sync::Arc, time::Instant};
@@ -22,11 +25,13 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::{batch::Request, etcd::Probe, health::Health, metrics::Commits, mirror::Mirror};
 pub use crate::{
-    error::{CommitError, Expired, OpenError},
+    error::{CloseError, CommitError, Damage, Expired, OpenError},
     etcd::EtcdConfig,
     feed::Feed,
-    mirror::{Change, Entry, HISTORY_BYTES},
+    history::HISTORY_BYTES,
+    mirror::{Change, Entry},
     replica::Replica,
+    scan::{SCAN_BYTES, Scan},
     txn::{Check, Committed, Key, Txn, Version, Write},
 };
 
@@ -111,11 +116,14 @@ impl Store {
         self.commits.register(registry);
     }
 
-    /// Finishes the queued commits, and lets go of the file or the connection.
-    pub async fn close(&self) {
-        if self.queue.send(Request::Close).await.is_ok() {
-            self.queue.closed().await;
-        }
+    /// Finishes the queued commits, and lets go of the file or the connection. After that, an embedded
+    /// store is all in its one file.
+    pub async fn close(&self) -> Result<(), CloseError> {
+        let (reply, outcome) = oneshot::channel();
+        drop(self.queue.send(Request::Close(reply)).await);
+        self.queue.closed().await;
+        // With no answer, it had been closed before.
+        outcome.await.unwrap_or(Ok(()))
     }
 
     /// The version of the latest change.
@@ -133,9 +141,16 @@ impl Store {
         (entries, self.follow(prefix, version))
     }
 
+    /// The entries under a prefix, after the key `after`, as they were at a recent version. Unlike a
+    /// snapshot, it may be kept for a slow client.
+    pub fn scan(&self, prefix: &str, after: &str, at: Version) -> Result<Scan, Expired> {
+        self.mirror.scan(prefix, after, at)
+    }
+
     /// Up to `limit` entries under a prefix, after the key `after`, as they were at a recent version.
     pub fn page(&self, prefix: &str, after: &str, limit: usize, at: Version) -> Result<Vec<Entry>, Expired> {
-        self.mirror.page(prefix, after, limit, at)
+        let mut scan = self.scan(prefix, after, at)?;
+        std::iter::from_fn(|| scan.next_entry().transpose()).take(limit).collect()
     }
 
     /// The changes under a prefix that come after a version.

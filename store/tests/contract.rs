@@ -6,8 +6,8 @@ use bytes::Bytes;
 use futures::future::join_all;
 use harness::Etcd;
 use muster_store::{
-    Change, CommitError, Contents, Entry, EtcdConfig, Expired, FORMAT, HISTORY_BYTES, OpenError, Store, Txn,
-    Version,
+    Change, CommitError, Contents, Entry, EtcdConfig, Expired, FORMAT, HISTORY_BYTES, OpenError, Replica,
+    SCAN_BYTES, Store, Txn, Version,
 };
 use tempfile::TempDir;
 
@@ -57,6 +57,7 @@ on_both!(
     everything_survives_reopening,
     pages_show_one_moment,
     a_reader_that_falls_behind_expires,
+    a_burst_of_large_deletes_expires_nobody,
     a_newer_format_is_refused,
     replacing_everything_jumps_forward_and_expires_all_that_came_before,
 );
@@ -193,7 +194,7 @@ async fn everything_survives_reopening(backend: &Backend) {
     }
     write(&store, &[("key/7", "")]).await;
     let (entries, version) = (store.snapshot("").0, store.version());
-    store.close().await;
+    store.close().await.unwrap();
     assert_eq!(store.commit(writing(&[("late", "1")])).await, Err(CommitError::Closed));
 
     let store = backend.open().await;
@@ -225,6 +226,18 @@ async fn a_reader_that_falls_behind_expires(backend: &Backend) {
     assert!(slow.drain().is_err());
 }
 
+async fn a_burst_of_large_deletes_expires_nobody(backend: &Backend) {
+    let store = backend.open().await;
+    let megabyte = "x".repeat(1 << 20);
+    let keys: Vec<_> = (0..(HISTORY_BYTES >> 20) + 2).map(|n| format!("large/{n}")).collect();
+    for key in &keys {
+        write(&store, &[(key, &megabyte)]).await;
+    }
+    let mut feed = store.snapshot("").1;
+    write(&store, &keys.iter().map(|key| (&**key, "")).collect::<Vec<_>>()).await;
+    assert_eq!(feed.drain().unwrap().len(), keys.len());
+}
+
 async fn replacing_everything_jumps_forward_and_expires_all_that_came_before(backend: &Backend) {
     let store = backend.open().await;
     for above in [1 << 50, 0] {
@@ -250,13 +263,13 @@ async fn replacing_everything_jumps_forward_and_expires_all_that_came_before(bac
     let oversized = Contents::from([("a".into(), vec![0; Txn::MAX_BYTES].into())]);
     assert_eq!(store.replace(oversized, 0).await, Err(CommitError::TooLarge));
     let before = (store.snapshot("").0, store.version());
-    store.close().await;
+    store.close().await.unwrap();
     let store = backend.open().await;
     assert!((store.snapshot("").0, store.version()) == before);
 }
 
 async fn a_newer_format_is_refused(backend: &Backend) {
-    backend.open().await.close().await;
+    backend.open().await.close().await.unwrap();
     match backend {
         Backend::Embedded(directory) => {
             let file = rusqlite::Connection::open(directory.path().join("store.db")).unwrap();
@@ -301,4 +314,52 @@ async fn etcd_history_is_compacted_by_volume() {
         }
     }
     panic!("200 MiB of history were kept");
+}
+
+/// Puts a megabyte under `large/N` for each number.
+fn write_large(replica: &Replica, numbers: impl IntoIterator<Item = usize>) {
+    let megabyte = Bytes::from(vec![b'x'; 1 << 20]);
+    for number in numbers {
+        let mut txn = Txn::default();
+        txn.put(format!("large/{number:03}").into(), megabyte.clone());
+        replica.commit(txn).unwrap();
+    }
+}
+
+#[test]
+fn churn_in_one_collection_expires_only_its_own_readers() {
+    let replica = Replica::default();
+    let mut feeds = ["small/", "large/", ""].map(|prefix| replica.store().snapshot(prefix).1);
+    replica.commit(writing(&[("small/a", "1")])).unwrap();
+    write_large(&replica, vec![0; 2 * (HISTORY_BYTES >> 20)]);
+    assert_eq!(feeds.each_mut().map(|feed| feed.drain().ok().map(|it| it.len())), [Some(1), None, None]);
+}
+
+#[test]
+fn deleted_values_are_forgotten_as_others_are_written() {
+    let replica = Replica::default();
+    let mut feed = replica.store().snapshot("").1;
+    for _ in 0..(HISTORY_BYTES >> 20) + 2 {
+        write_large(&replica, [0]);
+        replica.commit(writing(&[("large/000", "")])).unwrap();
+    }
+    assert!(feed.drain().is_err());
+}
+
+#[test]
+fn a_scan_outlasts_the_history_and_the_idlest_expires_when_scans_hold_too_much() {
+    let replica = Replica::default();
+    let store = replica.store();
+    let count = (SCAN_BYTES >> 20) * 3 / 4;
+    write_large(&replica, 0..count);
+    let before = store.snapshot("").0;
+    let [mut reading, mut idle] = [(); 2].map(|()| store.scan("large/", "", store.version()).unwrap());
+    let mut read = Vec::from_iter(reading.next_entry().unwrap());
+    replica.commit(writing(&[("large/001", ""), ("large/0015", "new")])).unwrap();
+    write_large(&replica, 2..count);
+
+    assert!(store.scan("large/", "", reading.version()).is_err());
+    assert_eq!(idle.next_entry().err(), Some(Expired(idle.version())));
+    read.extend(std::iter::from_fn(|| reading.next_entry().unwrap()));
+    assert!(read == before);
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use harness::{Etcd, PATIENCE};
 use muster_store::{CommitError, Committed, Contents, EtcdConfig, Store, Txn};
 use nix::sys::signal::Signal;
+use tokio::runtime::Builder;
 
 async fn connect(etcd: &Etcd) -> Store {
     Store::connect(EtcdConfig::at(&etcd.url)).await.unwrap()
@@ -132,4 +133,68 @@ async fn an_etcd_that_has_lost_its_data_is_not_written_to() {
     until("it notices", async || store.trouble().is_some_and(|it| it.to_string().contains("lost writes")))
         .await;
     assert!(matches!(put(&store, "b", 1).await, Err(CommitError::Unavailable(_))));
+}
+
+#[test]
+fn a_delete_at_the_revision_that_etcd_is_compacted_at_reaches_a_process_that_was_cut_off() {
+    let Some(mut etcd) = Etcd::start() else { return };
+    // A store does nothing while its runtime is not driven.
+    let [near, far] = [(); 2].map(|()| Builder::new_current_thread().enable_all().build().unwrap());
+    let one = near.block_on(connect(&etcd));
+    near.block_on(put(&one, "doomed", 1)).unwrap();
+    let other = far.block_on(connect(&etcd));
+    assert_eq!(keys(&other), ["doomed"]);
+    etcd.restart();
+
+    near.block_on(async {
+        until("etcd is back", async || one.catch_up().await.is_ok()).await;
+        let mut txn = Txn::default();
+        txn.delete("doomed".into());
+        one.commit(txn).await.unwrap();
+        let mut client = etcd_client::Client::connect([&etcd.url], None).await.unwrap();
+        let revision = client.get("/muster/head", None).await.unwrap().kvs()[0].mod_revision();
+        client.compact(revision, Some(etcd_client::CompactionOptions::new().with_physical())).await.unwrap();
+    });
+    far.block_on(until("it has caught up", async || other.catch_up().await.is_ok()));
+    assert_eq!(keys(&other), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_value_that_was_overwritten_by_hand_is_not_taken_for_deleted() {
+    let Some(etcd) = Etcd::start() else { return };
+    let store = connect(&etcd).await;
+    put(&store, "a", 1).await.unwrap();
+    let mut client = etcd_client::Client::connect([&etcd.url], None).await.unwrap();
+    client.put("/muster/data/0/a", "?", None).await.unwrap();
+    until("it shows", async || store.get("a").unwrap().value == "?").await;
+
+    let reopened = connect(&etcd).await;
+    assert_eq!(reopened.page("", "", 2, reopened.version()).unwrap(), store.snapshot("").0);
+    let mut txn = Txn::default();
+    txn.check("a".into(), store.get("a").map(|entry| entry.version)).delete("a".into());
+    reopened.commit(txn).await.unwrap();
+}
+
+#[tokio::test]
+async fn what_is_past_the_lowered_limits_of_etcd_is_too_large_and_harms_no_other_write() {
+    let Some(mut etcd) = Etcd::start() else { return };
+    etcd.flags.extend(["--max-request-bytes=100000".into(), "--max-txn-ops=16".into()]);
+    etcd.restart();
+    let store = connect(&etcd).await;
+    let mut many = Txn::default();
+    for number in 0..32 {
+        many.put(format!("many/{number}").into(), "1".into());
+    }
+    let outcomes = tokio::join!(
+        put(&store, "a", 60_000),
+        put(&store, "large", 200_000),
+        put(&store, "huge", 1_000_000),
+        store.commit(many),
+        put(&store, "b", 60_000),
+    );
+    let errors = <[_; 5]>::from(outcomes).map(Result::err);
+    let too_large = || Some(CommitError::TooLarge);
+    assert_eq!(errors, [None, too_large(), too_large(), too_large(), None]);
+    assert_eq!(keys(&store), ["a", "b"]);
+    assert_eq!(store.trouble(), None);
 }

@@ -64,7 +64,8 @@ pub async fn run(
         stopped = stop_tasks(&client) => stopped?,
         () = interrupts.next() => {}
     }
-    parts.stop().await;
+    // The store is about to be thrown away, whole or not.
+    drop(parts.stop().await);
     outcome
 }
 

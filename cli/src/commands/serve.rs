@@ -15,7 +15,7 @@ use crate::{
     parts::{Parts, raise_file_limit},
 };
 
-/// Everything acknowledged is durable and tasks have their own executors, so nothing needs finishing.
+/// Everything acknowledged is durable and tasks have their own executors, so no request needs finishing.
 async fn until_signal(
     logging: args::Logging,
     start: impl AsyncFnOnce(&mut Parts) -> anyhow::Result<()>,
@@ -27,26 +27,24 @@ async fn until_signal(
         (true, _) => LogStyle::Json,
         (false, true) => LogStyle::Coloured,
         (false, false) => LogStyle::Plain,
-    });
+    })?;
     raise_file_limit();
     let (mut interrupts, mut parts) = (Interrupts::catch()?, Parts::default());
     let run = async {
-        let error = match start(&mut parts).await {
-            Ok(()) => parts.failure().await,
-            Err(error) => error,
-        };
-        if is_json && tracing::enabled!(tracing::Level::ERROR) {
-            tracing::error!("{error:#}");
-            return Err(Exit::Reported.into());
-        }
-        Err(error)
+        start(&mut parts).await?;
+        Err(parts.failure().await)
     };
-    tokio::select! {
-        failed = run => return failed,
-        () = interrupts.next() => {}
+    let outcome = tokio::select! {
+        failed = run => failed,
+        () = interrupts.next() => Ok(()),
+    };
+    match outcome.and(parts.stop().await) {
+        Err(error) if is_json && tracing::enabled!(tracing::Level::ERROR) => {
+            tracing::error!("{error:#}");
+            Err(Exit::Reported.into())
+        }
+        outcome => outcome,
     }
-    parts.stop().await;
-    Ok(())
 }
 
 pub async fn up(

@@ -1,15 +1,9 @@
 //! Wires a store, the API, the controller and an agent together in one process.
 
 mod addresses;
+mod data_dir;
 
-use std::{
-    convert::Infallible,
-    fs::{self, File, TryLockError},
-    os::unix::fs::DirBuilderExt,
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::{convert::Infallible, fs::File, path::PathBuf, sync::Arc, time::Duration};
 
 use agent::Join;
 use anyhow::Context;
@@ -30,19 +24,18 @@ const RETRY_PAUSE: Duration = Duration::from_millis(250);
 #[derive(Default)]
 pub struct Parts {
     running: JoinSet<anyhow::Result<Infallible>>,
-    /// With the lock on its data directory.
-    server: Option<(api::Server, File)>,
+    server: Option<api::Server>,
+    /// With the lock on the server's data directory.
+    store: Option<(Store, File)>,
 }
 
 impl Parts {
     /// Returns how an agent on this machine joins it.
     pub async fn start_server(&mut self, args: &args::Server) -> anyhow::Result<Join> {
         let (directory, agent_timeout) = (&args.data_dir, args.agent_timeout);
-        let lock = claim(directory).await?;
-        let store = match args.etcd.config() {
-            None => Store::open(&directory.join("store.db"))?,
-            Some(etcd) => Store::connect(etcd).await?,
-        };
+        let lock = data_dir::claim(directory).await?;
+        let store = data_dir::open_store(directory, args.etcd.config()).await?;
+        self.store = Some((store.clone(), lock));
         let listener = TcpListener::bind(&args.listen).await;
         let listener =
             listener.with_context(|| format!("cannot listen on {}; choose another --listen", args.listen))?;
@@ -63,7 +56,7 @@ impl Parts {
         })
         .await?;
 
-        self.server = Some((server.clone(), lock));
+        self.server = Some(server.clone());
         let candidate = server.clone();
         self.running.spawn(async move {
             loop {
@@ -124,36 +117,27 @@ impl Parts {
 
     /// Safe to cancel.
     pub async fn failure(&mut self) -> anyhow::Error {
-        match self.running.join_next().await {
+        let error = match self.running.join_next().await {
             Some(Ok(Err(error))) => error,
             Some(Err(error)) => error.into(),
             None => std::future::pending().await,
-        }
+        };
+        // Another server may have taken this one's address, and must not be resigned in its place.
+        self.server = None;
+        error
     }
 
-    pub async fn stop(mut self) {
+    pub async fn stop(mut self) -> anyhow::Result<()> {
         self.running.shutdown().await;
-        if let Some((server, _)) = &self.server {
+        if let Some(server) = &self.server {
             server.resign().await;
         }
-    }
-}
-
-/// Creates a server's data directory, and locks it.
-async fn claim(directory: &Path) -> anyhow::Result<File> {
-    let unusable = || format!("cannot create {}; choose another --data-dir", directory.display());
-    // Its files are private, but tasks may have to pass through to the agent's directory.
-    fs::DirBuilder::new().recursive(true).mode(0o711).create(directory).with_context(unusable)?;
-    let lock = File::open(directory).with_context(unusable)?;
-    // One that was just killed takes a moment to let go.
-    for _ in 0..4 {
-        match lock.try_lock() {
-            Ok(()) => return Ok(lock),
-            Err(TryLockError::WouldBlock) => tokio::time::sleep(RETRY_PAUSE).await,
-            Err(TryLockError::Error(error)) => return Err(error).with_context(unusable),
+        // etcd has all that was acknowledged, and may be out of reach.
+        if let Some((store, _)) = self.store.as_ref().filter(|(store, _)| !store.is_shared()) {
+            store.close().await?;
         }
+        Ok(())
     }
-    Err(store::OpenError::InUse(directory.into()).into())
 }
 
 /// Runs a controller, as soon as the store takes its first write.

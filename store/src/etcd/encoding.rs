@@ -76,9 +76,13 @@ impl Era {
         Some(self.version(pair.mod_revision(), usize::from_str_radix(position, 16).ok()?))
     }
 
+    /// A value that has lost its position is damaged, but its entry exists.
     pub fn entry_of(self, pair: &KeyValue) -> Option<Entry> {
-        let (key, version) = (self.key_of(pair)?, self.version_of(pair)?);
-        Some(Entry { key, value: Bytes::copy_from_slice(&pair.value()[POSITION_DIGITS..]), version })
+        let (version, value) = match self.version_of(pair) {
+            Some(version) => (version, &pair.value()[POSITION_DIGITS..]),
+            None => (self.version(pair.mod_revision(), 0), pair.value()),
+        };
+        Some(Entry { key: self.key_of(pair)?, value: Bytes::copy_from_slice(value), version })
     }
 }
 

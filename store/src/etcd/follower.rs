@@ -40,7 +40,7 @@ pub async fn load(client: &Client) -> Result<Snapshot, OpenError> {
     };
     let at_revision = GetOptions::new().with_revision(revision);
     let head = kv.get(HEAD, Some(at_revision.clone())).await?;
-    let version = head.kvs().first().and_then(|pair| era.version_of(pair)).unwrap_or_default();
+    let head = head.kvs().first().and_then(|pair| era.version_of(pair)).unwrap_or_default();
 
     let (mut entries, mut from) = (Vec::new(), era.prefix().into_bytes());
     let options = at_revision.with_range(encoding::end_of(&era.prefix())).with_limit(PAGE);
@@ -49,9 +49,12 @@ pub async fn load(client: &Client) -> Result<Snapshot, OpenError> {
         entries.extend(page.kvs().iter().filter_map(|pair| era.entry_of(pair)));
         match page.kvs().last() {
             Some(last) if page.more() => from = [last.key(), &[0]].concat(),
-            _ => return Ok(Snapshot { entries, version, position: Position { era, revision } }),
+            _ => break,
         }
     }
+    // An entry that was edited by hand is newer than the head.
+    let version = entries.iter().map(|entry| entry.version).fold(head, Ord::max);
+    Ok(Snapshot { entries, version, position: Position { era, revision } })
 }
 
 /// Applies every revision, across lost connections, compactions and eras.
@@ -73,15 +76,26 @@ pub async fn follow(link: Arc<Link>) {
 }
 
 /// Returns after it has had to read everything again.
+///
+/// Older releases of etcd drop the deletes of the very revision that they are compacted at, and still
+/// serve a watch from there. So this one starts at a revision that is applied already.
 async fn watch(client: &Client, link: &Link) -> Result<(), OpenError> {
-    let Position { era, revision } = *link.position.borrow();
-    let options = WatchOptions::new().with_prefix().with_start_revision(revision + 1);
+    let Position { era, revision: applied } = *link.position.borrow();
+    let options = WatchOptions::new().with_prefix().with_start_revision(applied);
     let mut watcher = client.watch_client().max_decoding_message_size(usize::MAX);
     let mut stream = watcher.watch(PREFIX, Some(options)).await?;
     while let Some(response) = stream.message().await? {
-        let mut pairs = response.events().iter().filter_map(Event::kv);
-        let is_new_era = pairs.clone().any(|pair| pair.key() == ERA.as_bytes() && !pair.value().is_empty());
-        if is_new_era || response.compact_revision() > 0 {
+        let repeated = response.events().partition_point(|event| revision_of(event) <= applied);
+        let events = &response.events()[repeated..];
+        let mut pairs = events.iter().filter_map(Event::kv);
+        let is_new_era = pairs.any(|pair| pair.key() == ERA.as_bytes() && !pair.value().is_empty());
+        let latest = response.header().map_or(0, |header| header.revision());
+        // A watch that falls behind is resumed inside etcd, where it can lose deletes in the same way.
+        let may_lack_deletes = match events.first().map(revision_of) {
+            Some(first) if first < latest => is_compacted(client, first - 1).await?,
+            _ => false,
+        };
+        if is_new_era || may_lack_deletes || response.compact_revision() > 0 {
             drop(stream);
             let snapshot = load(client).await?;
             link.mirror.reset(snapshot.entries, snapshot.version);
@@ -91,15 +105,26 @@ async fn watch(client: &Client, link: &Link) -> Result<(), OpenError> {
         if response.canceled() {
             break;
         }
-        if let Some(revision) = pairs.next_back().map(|pair| pair.mod_revision()) {
+        if let Some(revision) = events.last().map(revision_of) {
             let mut last = link.mirror.version();
-            let writes: Vec<_> =
-                response.events().iter().filter_map(|event| decode(era, event, &mut last)).collect();
+            let writes: Vec<_> = events.iter().filter_map(|event| decode(era, event, &mut last)).collect();
             link.mirror.apply(writes, last);
             link.position.send_replace(Position { era, revision });
         }
     }
     Err(OpenError::Etcd("it ended the watch".into()))
+}
+
+fn revision_of(event: &Event) -> i64 {
+    event.kv().map_or(0, |pair| pair.mod_revision())
+}
+
+async fn is_compacted(client: &Client, revision: i64) -> Result<bool, Error> {
+    let options = GetOptions::new().with_revision(revision).with_serializable();
+    match client.kv_client().get(HEAD, Some(options)).await {
+        Err(error) if describe(&error).contains("has been compacted") => Ok(true),
+        found => found.map(|_| false),
+    }
 }
 
 /// A delete carries no position, so it takes the one after the event before it.
@@ -109,7 +134,7 @@ fn decode(era: Era, event: &Event, last: &mut Version) -> Option<(Version, Write
         EventType::Put if pair.key() == HEAD.as_bytes() => (era.version_of(pair)?, None),
         EventType::Put => {
             let entry = era.entry_of(pair)?;
-            (entry.version, Some(Write { key: entry.key, value: Some(entry.value) }))
+            (entry.version.max(*last + 1), Some(Write { key: entry.key, value: Some(entry.value) }))
         }
         EventType::Delete => {
             let version = era.version(pair.mod_revision(), 0).max(*last + 1);

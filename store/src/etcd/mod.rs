@@ -43,6 +43,9 @@ const COMPACT_EVERY_BYTES: usize = 64 << 20;
 /// About what etcd keeps for a request, beside its transactions.
 const REQUEST_BYTES: usize = 256;
 
+/// How etcd and its gRPC server refuse a request that is past `--max-request-bytes` or `--max-txn-ops`.
+const TOO_LARGE: [&str; 3] = ["request is too large", "too many operations", "message larger than max"];
+
 /// How far the mirror has come.
 #[derive(Clone, Copy)]
 struct Position {
@@ -125,6 +128,7 @@ async fn send(kv: &mut KvClient, request: etcd_client::Txn) -> Result<(i64, TxnR
         cause if cause.contains("database space exceeded") => CommitError::Full(
             "etcd has reached its quota; if this lasts, raise its --quota-backend-bytes".into(),
         ),
+        cause if TOO_LARGE.iter().any(|words| cause.contains(words)) => CommitError::TooLarge,
         cause => CommitError::Unconfirmed(format!("etcd: {cause}")),
     })?;
     Ok((response.header().map_or(0, |header| header.revision()), response))
@@ -154,6 +158,50 @@ fn operation(era: Era, txn: &Txn, first: usize) -> TxnOp {
 }
 
 impl Etcd {
+    async fn commit_together(&mut self, txns: &[Txn]) -> Result<Vec<Outcome>, CommitError> {
+        // After a failure, a member that works is found first. If there is none, the refusal is certain.
+        if self.link.health.trouble().is_some() {
+            self.probe.catch_up().await?;
+        }
+        let era = self.link.position.borrow().era;
+        let (mut operations, mut firsts, mut position) = (Vec::new(), Vec::new(), 0);
+        for txn in txns {
+            operations.push(operation(era, txn, position));
+            firsts.push(position);
+            position += txn.writes().len();
+        }
+        operations.push(tick(position));
+        let in_era = Compare::value(ERA, CompareOp::Equal, era.to_string());
+        let request = etcd_client::Txn::new().when([in_era]).and_then(operations).or_else([tick(0)]);
+        let (revision, response) = send(&mut self.link.members.client().kv_client(), request).await?;
+        self.link.reach(revision).await.map_err(CommitError::Unconfirmed)?;
+        self.compact_when_due(txns.iter().map(Txn::bytes).sum(), revision);
+
+        let mut responses = response.op_responses().into_iter();
+        let outcomes = firsts.into_iter().map(|first| match responses.next() {
+            Some(TxnOpResponse::Txn(txn)) if txn.succeeded() => {
+                Ok(Committed { first: era.version(revision, first) })
+            }
+            _ => Err(CommitError::Conflict),
+        });
+        Ok(outcomes.collect())
+    }
+
+    async fn commit_singly(&mut self, txns: &[Txn]) -> Vec<Outcome> {
+        let mut outcomes = Vec::new();
+        for txn in txns.chunks(1) {
+            match self.commit_together(txn).await {
+                Ok(outcome) => outcomes.extend(outcome),
+                Err(CommitError::TooLarge) => outcomes.push(Err(CommitError::TooLarge)),
+                Err(error) => {
+                    outcomes.resize(txns.len(), Err(error));
+                    break;
+                }
+            }
+        }
+        outcomes
+    }
+
     fn compact_when_due(&mut self, bytes: usize, revision: i64) {
         self.bytes_since_compaction += bytes + REQUEST_BYTES;
         if self.bytes_since_compaction < COMPACT_EVERY_BYTES {
@@ -177,32 +225,11 @@ impl Backend for Etcd {
     const MAX_BYTES: usize = Txn::MAX_BYTES;
 
     async fn commit(&mut self, txns: Vec<Txn>) -> Result<Vec<Outcome>, CommitError> {
-        // After a failure, a member that works is found first. If there is none, the refusal is certain.
-        if self.link.health.trouble().is_some() {
-            self.probe.catch_up().await?;
+        match self.commit_together(&txns).await {
+            // An etcd with lowered limits may refuse a batch, and take each of its transactions.
+            Err(CommitError::TooLarge) if txns.len() > 1 => Ok(self.commit_singly(&txns).await),
+            outcomes => outcomes,
         }
-        let era = self.link.position.borrow().era;
-        let (mut operations, mut firsts, mut position) = (Vec::new(), Vec::new(), 0);
-        for txn in &txns {
-            operations.push(operation(era, txn, position));
-            firsts.push(position);
-            position += txn.writes().len();
-        }
-        operations.push(tick(position));
-        let in_era = Compare::value(ERA, CompareOp::Equal, era.to_string());
-        let request = etcd_client::Txn::new().when([in_era]).and_then(operations).or_else([tick(0)]);
-        let (revision, response) = send(&mut self.link.members.client().kv_client(), request).await?;
-        self.link.reach(revision).await.map_err(CommitError::Unconfirmed)?;
-        self.compact_when_due(txns.iter().map(Txn::bytes).sum(), revision);
-
-        let mut responses = response.op_responses().into_iter();
-        let outcomes = firsts.into_iter().map(|first| match responses.next() {
-            Some(TxnOpResponse::Txn(txn)) if txn.succeeded() => {
-                Ok(Committed { first: era.version(revision, first) })
-            }
-            _ => Err(CommitError::Conflict),
-        });
-        Ok(outcomes.collect())
     }
 
     async fn replace(&mut self, contents: Contents, floor: Version) -> Result<(), CommitError> {
