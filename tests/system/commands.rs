@@ -165,3 +165,31 @@ fn deleting_a_namespace_stops_and_removes_its_jobs() {
     assert!(!crate::is_running(&pid) && cluster.api.items("/apis/muster.dev/v1/tasks").is_empty());
     assert_has(&cluster.muster("delete ns/default").failed(1), &["cannot be deleted"]);
 }
+
+#[test]
+fn concurrent_first_applies_all_succeed() {
+    let cluster = server();
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "new"}});
+    let jobs = (0..10).map(|number| cluster.script(&format!("job-{number}"), "true", json!({})));
+    let items: Vec<_> = jobs.chain([namespace]).collect();
+    fs::write(cluster.path("all.json"), json!({"kind": "List", "items": items}).to_string()).unwrap();
+    for words in ["apply -f all.json -n new", "apply -f all.json"] {
+        let runs = [(); 6].map(|()| cluster.background(words));
+        let output = runs.map(|run| run.finish().ok()).concat();
+        assert_eq!(output.matches("job/job-").count(), 60, "{output}");
+        let created = output.lines().filter(|line| line.starts_with("job/") && line.ends_with(" created"));
+        assert_eq!(created.count(), 10, "{output}");
+    }
+}
+
+#[test]
+fn one_delete_takes_objects_of_several_kinds() {
+    let cluster = server();
+    let job = cluster.script("b", "true", json!({}));
+    let spec = json!({"schedule": "@yearly", "suspend": true, "jobTemplate": {"spec": job["spec"]}});
+    let cron_job =
+        json!({"apiVersion": "muster.dev/v1", "kind": "CronJob", "metadata": {"name": "a"}, "spec": spec});
+    cluster.feed("apply", &format!("{job}{cron_job}")).ok();
+    assert_has(&cluster.muster("delete cronjob/a jbo/b").failed(2), &["is not a kind"]);
+    assert_eq!(cluster.muster("delete cronjob/a job/b").ok(), "cronjob/a deleted\njob/b deleted\n");
+}

@@ -8,7 +8,7 @@ use crate::{
     args::Delete,
     client::{Client, RequestError},
     exit::Exit,
-    kinds::{Address, NAMESPACE},
+    kinds::{self, Address, NAMESPACE},
     manifest, output,
 };
 
@@ -32,6 +32,15 @@ async fn addresses(client: &Client, args: &Delete) -> anyhow::Result<Vec<Address
     if !args.paths.is_empty() {
         let mut addresses: Vec<_> =
             manifest::load(&args.paths, super::home(client))?.into_iter().map(|it| it.address).collect();
+        addresses.sort_by_key(|address| *address.kind == NAMESPACE);
+        return Ok(addresses);
+    }
+    let words = &args.objects.words;
+    if args.objects.selector.is_none() && !words.is_empty() && words.iter().all(|word| word.contains('/')) {
+        let mut addresses = Vec::new();
+        for word in words.chunks(1) {
+            addresses.extend(kinds::parse(word, client.namespace())?.1);
+        }
         addresses.sort_by_key(|address| *address.kind == NAMESPACE);
         return Ok(addresses);
     }

@@ -86,7 +86,7 @@ async fn carry_out(
     report: impl Fn(&Address, &str) -> io::Result<()>,
 ) -> anyhow::Result<Vec<Job>> {
     let mut jobs = Vec::new();
-    for step in steps {
+    for mut step in steps {
         let object = step.perform(client).await.with_context(|| step.manifest.place())?;
         report(&step.manifest.address, step.verb())?;
         if *step.manifest.address.kind == JOB {

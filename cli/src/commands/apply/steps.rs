@@ -5,17 +5,19 @@ use std::collections::HashSet;
 use anyhow::Context;
 use crds::Secret;
 use futures::{StreamExt, TryStreamExt, stream};
-use http::Method;
+use http::{Method, StatusCode};
 use serde_json::{Value, json};
 
 use crate::{
-    client::{self, Client, Query, optional},
+    client::{self, Client, Query, RequestError, optional},
     kinds::{CRON_JOB, JOB, NAMESPACE, SECRET},
     manifest::{LAST_APPLIED, Manifest},
     order,
 };
 
 const CONCURRENT_CHECKS: usize = 8;
+/// How often a step is worked out anew, because another client has created or deleted its object meanwhile.
+const MAX_RETRIES: usize = 5;
 const DRY_RUN: Query = &[("dryRun", "All")];
 
 enum Change {
@@ -53,21 +55,22 @@ async fn rehearse_all<'a>(
     new_namespaces: &HashSet<&str>,
 ) -> anyhow::Result<Vec<Step<'a>>> {
     let rehearsals = manifests.into_iter().map(async |manifest| {
-        let step = Step {
-            manifest,
-            change: Change::Create,
-            before: Value::Null,
-            after: stored_form(manifest, manifest.object.clone()),
-        };
         if manifest.address.kind.namespaced && new_namespaces.contains(&*manifest.address.namespace) {
-            return Ok(step);
+            return Ok(Step::creating(manifest));
         }
-        step.rehearse(client).await.with_context(|| format!("nothing was applied: {}", manifest.place()))
+        Step::rehearse(client, manifest)
+            .await
+            .with_context(|| format!("nothing was applied: {}", manifest.place()))
     });
     stream::iter(rehearsals).buffered(CONCURRENT_CHECKS).try_collect().await
 }
 
-impl Step<'_> {
+impl<'a> Step<'a> {
+    fn creating(manifest: &'a Manifest) -> Self {
+        let after = stored_form(manifest, manifest.object.clone());
+        Self { manifest, change: Change::Create, before: Value::Null, after }
+    }
+
     pub fn verb(&self) -> &'static str {
         match self.change {
             Change::Create => "created",
@@ -77,22 +80,51 @@ impl Step<'_> {
     }
 
     /// Returns the object as it then is.
-    pub async fn perform(&self, client: &Client) -> client::Result<Value> {
+    pub async fn perform(&mut self, client: &Client) -> client::Result<Value> {
+        for _ in 0..MAX_RETRIES {
+            match self.send(client, &[]).await {
+                Err(error) if self.is_outdated(&error) => {
+                    *self = Self::rehearse(client, self.manifest).await?
+                }
+                outcome => return outcome,
+            }
+        }
         self.send(client, &[]).await
     }
 
-    async fn rehearse(mut self, client: &Client) -> client::Result<Self> {
-        if let Some(current) = optional(client.get::<Value>(&self.manifest.address.path()).await)? {
+    async fn rehearse(client: &Client, manifest: &'a Manifest) -> client::Result<Self> {
+        let mut retries_left = MAX_RETRIES;
+        loop {
+            let mut step = Self::decide(client, manifest).await?;
+            match step.send(client, DRY_RUN).await {
+                Err(error) if step.is_outdated(&error) && retries_left > 0 => retries_left -= 1,
+                after => {
+                    step.after = after?;
+                    if !step.before.is_null() && intent(&step.after) == intent(&step.before) {
+                        step.change = Change::Nothing;
+                    }
+                    return Ok(step);
+                }
+            }
+        }
+    }
+
+    async fn decide(client: &Client, manifest: &'a Manifest) -> client::Result<Self> {
+        let mut step = Self::creating(manifest);
+        if let Some(current) = optional(client.get::<Value>(&manifest.address.path()).await)? {
             let record = current["metadata"]["annotations"][LAST_APPLIED].as_str();
             let record = record.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
-            self.change = Change::Patch(merge_patch(&stored_form(self.manifest, record), self.after.take()));
-            self.before = current;
+            step.change = Change::Patch(merge_patch(&stored_form(manifest, record), step.after.take()));
+            step.before = current;
         }
-        self.after = self.send(client, DRY_RUN).await?;
-        if !self.before.is_null() && intent(&self.after) == intent(&self.before) {
-            self.change = Change::Nothing;
+        Ok(step)
+    }
+
+    fn is_outdated(&self, error: &RequestError) -> bool {
+        match self.change {
+            Change::Create => error.is(StatusCode::CONFLICT),
+            Change::Patch(_) | Change::Nothing => error.is(StatusCode::NOT_FOUND),
         }
-        Ok(self)
     }
 
     async fn send(&self, client: &Client, query: Query<'_>) -> client::Result<Value> {
