@@ -1,6 +1,7 @@
 //! Reads manifests, and checks them all before anything is done with one.
 
 mod locate;
+mod pasted;
 mod source;
 mod value;
 
@@ -117,6 +118,7 @@ pub fn read<T>(
     let (mut taken, mut mistakes) = (Vec::new(), Vec::new());
     for path in source::expand(paths)? {
         let Ok(source) = Source::read(&path).map_err(|mistake| mistakes.push(mistake)) else { continue };
+        let earlier = mistakes.len();
         let (documents, syntax_error) = source.documents();
         for (index, document) in documents.into_iter().enumerate() {
             for (within, object) in objects_in(document) {
@@ -132,6 +134,12 @@ pub fn read<T>(
             }
         }
         mistakes.extend(syntax_error);
+        if mistakes.len() > earlier
+            && let Some(cause) = pasted::cause(&source)
+        {
+            mistakes.truncate(earlier);
+            mistakes.push(cause);
+        }
     }
     if !mistakes.is_empty() {
         return Err(Mistakes(mistakes).into());

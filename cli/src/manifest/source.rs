@@ -51,7 +51,7 @@ fn has_extension(path: &Path, wanted: &str) -> bool {
 
 pub struct Source {
     pub name: String,
-    text: String,
+    pub text: String,
     is_json: bool,
 }
 
@@ -111,7 +111,11 @@ impl Source {
         line.filter(|_| !self.is_json).map(|index| index + 1)
     }
 
-    fn line_at(&self, offset: usize) -> usize {
+    pub fn with_text(&self, text: String) -> Self {
+        Self { name: self.name.clone(), text, is_json: self.is_json }
+    }
+
+    pub fn line_at(&self, offset: usize) -> usize {
         self.text[..offset].matches('\n').count() + 1
     }
 
