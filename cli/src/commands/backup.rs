@@ -3,18 +3,26 @@
 use std::{
     fs::{self, File},
     io::{self, Read, Write},
-    path::Path,
+    os::{fd::AsRawFd, unix::fs::OpenOptionsExt},
+    path::{Path, PathBuf},
     pin::pin,
 };
 
 use anyhow::Context;
 use futures::TryStreamExt;
+use nix::{
+    fcntl::{AT_FDCWD, AtFlags},
+    libc,
+    unistd::linkat,
+};
 use protocol::access::Restored;
 use tempfile::NamedTempFile;
 
 use crate::{
     args,
     client::{Client, JSON},
+    exit::Exit,
+    interrupts::Interrupts,
     output::{self, counted},
 };
 
@@ -37,15 +45,41 @@ pub async fn backup(client: &Client, args: args::Backup) -> anyhow::Result<()> {
         "{} is not a plain file; name one, or - for standard output",
         file.display()
     );
-    let context = || format!("cannot back up to {}", file.display());
-    // It has mode 0600, and an earlier backup stays until this one is whole.
-    let directory = std::path::absolute(file)?.parent().map(Path::to_owned).unwrap_or_default();
-    let mut partial = NamedTempFile::new_in(&directory).with_context(context)?;
-    download(client, &mut partial).await.with_context(context)?;
-    partial.as_file().sync_all().with_context(context)?;
-    partial.persist(file).with_context(context)?;
-    File::open(directory).and_then(|directory| directory.sync_all()).with_context(context)?;
+    save(client, file).await.with_context(|| format!("cannot back up to {}", file.display()))?;
     Ok(output::line(format_args!("backed up to {}", file.display()))?)
+}
+
+/// The file has mode 0600, and an earlier backup stays until this one is whole.
+async fn save(client: &Client, file: &Path) -> anyhow::Result<()> {
+    let directory = std::path::absolute(file)?.parent().map(Path::to_owned).unwrap_or_default();
+    let whole = match unnamed_file(&directory) {
+        Some((mut draft, link)) => {
+            download(client, &mut draft).await?;
+            draft.sync_all()?;
+            let name = |path: &Path| Ok(linkat(AT_FDCWD, &link, AT_FDCWD, path, AtFlags::AT_SYMLINK_FOLLOW)?);
+            tempfile::Builder::new().make_in(&directory, name)?.into_temp_path()
+        }
+        None => {
+            let mut interrupts = Interrupts::catch()?;
+            let mut draft = NamedTempFile::new_in(&directory)?;
+            tokio::select! {
+                downloaded = download(client, &mut draft) => downloaded?,
+                () = interrupts.next() => return Err(Exit::Interrupted.into()),
+            }
+            draft.as_file().sync_all()?;
+            draft.into_temp_path()
+        }
+    };
+    whole.persist(file)?;
+    Ok(File::open(directory)?.sync_all()?)
+}
+
+/// A file that goes with this process, however that ends, and a path by which to give it a name. Some file
+/// systems have no such files.
+fn unnamed_file(directory: &Path) -> Option<(File, PathBuf)> {
+    let file = File::options().write(true).mode(0o600).custom_flags(libc::O_TMPFILE).open(directory).ok()?;
+    let link = PathBuf::from(format!("/proc/self/fd/{}", file.as_raw_fd()));
+    link.exists().then_some((file, link))
 }
 
 async fn download(client: &Client, to: &mut impl Write) -> anyhow::Result<()> {
