@@ -20,6 +20,7 @@ use crate::{
         columns::{self, Column, Tabular},
         projection,
     },
+    unreadable::stand_in,
 };
 
 pub static JOB: Kind = Kind::of::<Job>();
@@ -250,6 +251,8 @@ pub struct Kind {
     pub cells: fn(&[u8], Timestamp) -> Vec<Value>,
     /// Whether a stored value decodes as this kind.
     pub verify: fn(&Entry) -> Result<(), Unreadable>,
+    /// What is sent in the place of a stored value that does not.
+    pub stand_in: fn(&Entry, &Unreadable) -> Bytes,
     pub admit: fn(Submission) -> Result<Admitted>,
     /// A stored object after a delete that may add a finalizer: marked, or `None` if it can go at once.
     pub after_delete: fn(&[u8], Option<&str>, Time) -> Option<Bytes>,
@@ -274,6 +277,7 @@ impl Kind {
             schema: crds::schema::<R>,
             cells: columns::cells::<R>,
             verify: verify::<R>,
+            stand_in: stand_in::<R>,
             admit: admission::admit::<R>,
             after_delete: admission::after_delete::<R>,
         }
@@ -281,7 +285,13 @@ impl Kind {
 
     const fn view<R: Served, Stored: Resource>(projection: Projection) -> Self {
         let projection = Some(projection);
-        Self { stored_as: Stored::PLURAL, projection, verify: verify::<Stored>, ..Self::of::<R>() }
+        Self {
+            stored_as: Stored::PLURAL,
+            projection,
+            verify: verify::<Stored>,
+            stand_in: stand_in::<Stored>,
+            ..Self::of::<R>()
+        }
     }
 
     pub fn allows(&self, verb: Verb) -> bool {
@@ -303,7 +313,11 @@ impl Kind {
 }
 
 fn verify<R: Resource>(entry: &Entry) -> Result<(), Unreadable> {
-    records::read::<R>(&entry.key, &entry.value).map(drop)
+    let unreadable = |cause| Unreadable { key: entry.key.to_string(), cause };
+    // Decoding does not check the text of fields that it does not know.
+    str::from_utf8(&entry.value).map_err(|error| unreadable(error.to_string()))?;
+    let own_key = records::keys::of(&records::read::<R>(&entry.key, &entry.value)?);
+    if own_key == entry.key { Ok(()) } else { Err(unreadable(format!("it calls itself {own_key:?}"))) }
 }
 
 impl PartialEq for Kind {

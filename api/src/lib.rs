@@ -20,6 +20,7 @@ mod openapi;
 mod plan;
 mod routes;
 mod servers;
+mod unreadable;
 mod why;
 
 use std::{convert::Infallible, path::PathBuf, sync::Arc, time::Duration};
@@ -37,6 +38,7 @@ use crate::{
     agents::Hub,
     metrics::{Held, Metrics},
     servers::{Election, Roster},
+    unreadable::Inspector,
 };
 
 /// The decisions about agents that need no socket, clock or runtime, which the simulation drives.
@@ -79,6 +81,7 @@ struct App {
     election: Election,
     hub: Hub,
     metrics: Arc<Metrics>,
+    inspector: Arc<Inspector>,
     agent_timeout: Duration,
     presence: Arc<Presence>,
     inquiries: mpsc::Sender<Inquiry>,
@@ -101,6 +104,7 @@ impl Server {
         let app = Arc::new(App {
             keyring,
             tokens_changed: watch::Sender::default(),
+            inspector: Arc::new(Inspector::new(store.clone())),
             files: Files::new(config.data_dir, config.local_address),
             roster: Roster::new(store.clone(), address.clone()),
             election: Election::new(store.clone(), address),
@@ -123,6 +127,7 @@ impl Server {
             never = access::follow(app) => never,
             displaced = app.roster.keep() => displaced?,
             never = app.metrics.time_placements(&app.store) => never,
+            never = app.inspector.follow() => never,
             never = collector::run(&app.store) => never,
             never = events::run(&app.store, app.store.version()) => never,
         })

@@ -43,3 +43,20 @@ tests:
       - {series: 'muster_leader{job="muster",instance="b"}', values: 1+0x30}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 25m, exp_samples: []}
+
+  - name: damage, objects that are set aside and lost lines of log each tell the operators once
+    interval: 1m
+    input_series:
+      - {series: 'muster_unreadable_records{job="muster",instance="a"}', values: 1+0x10}
+      - {series: 'muster_unreadable_records{job="muster",instance="b"}', values: 1+0x10}
+      - {series: 'muster_objects_set_aside{job="muster",instance="a"}', values: 2+0x10}
+      - {series: 'muster_objects_set_aside{job="muster",instance="b"}', values: 0+0x10}
+      - {series: 'muster_log_lines_dropped_total{job="muster",instance="a"}', values: 0+0x4 7+0x5}
+      - {series: 'muster_log_lines_dropped_total{job="muster",instance="b"}', values: 7+0x10}
+    promql_expr_test:
+      - expr: count by (alertname, fault) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="MusterRecordsUnreadable",fault="infrastructure"}', value: 1}
+          - {labels: '{alertname="MusterObjectsSetAside",fault="infrastructure"}', value: 1}
+          - {labels: '{alertname="MusterLogLinesDropped",fault="infrastructure"}', value: 1}

@@ -56,3 +56,17 @@ groups:
         for: 10m
         labels: {fault: infrastructure, severity: warning}
         annotations: {summary: "Commits on {{ $labels.instance }} take more than a second."}
+      - alert: MusterRecordsUnreadable
+        expr: max by (job) (muster_unreadable_records) > 0
+        for: 1m
+        labels: {fault: infrastructure, severity: critical}
+        annotations: {summary: Stored records cannot be read. The servers' logs name them.}
+      - alert: MusterObjectsSetAside
+        expr: max by (job) (muster_objects_set_aside) > 0
+        for: 5m
+        labels: {fault: infrastructure, severity: warning}
+        annotations: {summary: The controller has set objects aside. The leader's log names them.}
+      - alert: MusterLogLinesDropped
+        expr: increase(muster_log_lines_dropped_total[15m]) > 0
+        labels: {fault: infrastructure, severity: warning}
+        annotations: {summary: "{{ $labels.instance }} drops lines of its log, the audit's among them."}

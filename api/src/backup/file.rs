@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
 use crds::Time;
 use ring::digest::{Context, SHA256};
@@ -30,6 +31,8 @@ struct Line<'a> {
     key: Option<Cow<'a, str>>,
     #[serde(borrow)]
     value: Option<&'a RawValue>,
+    #[serde(default)]
+    base64: bool,
     sha256: Option<&'a str>,
 }
 
@@ -49,26 +52,43 @@ pub enum Unusable {
     TooLarge,
 }
 
-/// The file, a part at a time.
-pub fn write(header: Header, entries: Vec<Entry>) -> impl Iterator<Item = Vec<u8>> {
-    let line = |entry: Entry| {
-        [format!(r#"{{"key":{},"value":"#, json!(entry.key)).as_bytes(), &entry.value, b"}"].concat()
-    };
-    let mut lines = [json!(header).to_string().into_bytes()].into_iter().chain(entries.into_iter().map(line));
+/// The file, a part at a time. If the entries fail, it never gets its digest.
+pub fn write<E>(
+    header: Header,
+    entries: impl Iterator<Item = Result<Entry, E>>,
+) -> impl Iterator<Item = Result<Vec<u8>, E>> {
+    let header = Ok(json!(header).to_string().into_bytes());
+    let mut lines = [header].into_iter().chain(entries.map(|entry| entry.map(|entry| line(&entry))));
     let mut digest = Some(Context::new(&SHA256));
     std::iter::from_fn(move || {
         let mut part = Vec::new();
         while part.len() < PART_BYTES {
-            let Some(line) = lines.next() else {
-                part.extend(format!("{}\n", json!({"sha256": hex::encode(digest.take()?.finish())})).bytes());
-                break;
+            let line = match lines.next() {
+                Some(Ok(line)) => line,
+                Some(Err(error)) => return digest.take().map(|_| Err(error)),
+                None => {
+                    let sha256 = hex::encode(digest.take()?.finish());
+                    part.extend(format!("{}\n", json!({"sha256": sha256})).bytes());
+                    break;
+                }
             };
             digest.as_mut()?.update(&line);
             part.extend(line);
             part.push(b'\n');
         }
-        Some(part)
+        Some(Ok(part))
     })
+}
+
+/// A damaged value is kept as it is, in a form that leaves the rest of the file usable.
+fn line(Entry { key, value, .. }: &Entry) -> Vec<u8> {
+    let is_json =
+        serde_json::from_slice::<&RawValue>(value).is_ok_and(|json| json.get().len() == value.len());
+    if is_json && !value.contains(&b'\n') {
+        [format!(r#"{{"key":{},"value":"#, json!(key)).as_bytes(), value, b"}"].concat()
+    } else {
+        json!({"key": key, "value": BASE64_STANDARD.encode(value), "base64": true}).to_string().into_bytes()
+    }
 }
 
 pub struct Reader {
@@ -125,6 +145,10 @@ impl Reader {
             self.header = Some(header(text)?);
         } else {
             match serde_json::from_slice(text) {
+                Ok(Line { key: Some(key), value: Some(value), base64: true, .. }) => {
+                    let value = BASE64_STANDARD.decode(value.get().trim_matches('"')).map_err(|_| damaged)?;
+                    self.contents.insert(key.into(), value.into());
+                }
                 Ok(Line { key: Some(key), value: Some(value), .. }) => {
                     self.contents.insert(key.into(), Bytes::copy_from_slice(value.get().as_bytes()));
                 }
@@ -156,8 +180,9 @@ mod tests {
         let entry =
             |key: &str, value: &'static str| Entry { key: key.into(), value: value.into(), version: 1 };
         let header = Header { muster_backup: format, resource_version: 7, taken_at: Time::default() };
-        let parts = write(header, vec![entry("a/\"", r#"{"b":1.50}"#), entry("c", r#""d\n""#)]);
-        String::from_utf8(parts.flatten().collect()).unwrap()
+        let entries = [entry("a/\"", r#"{"b":1.50}"#), entry("c", r#""d\n""#)];
+        let parts = write(header, entries.into_iter().map(Ok::<_, ()>));
+        String::from_utf8(parts.flat_map(Result::unwrap).collect()).unwrap()
     }
 
     fn read(text: &str) -> Result<Contents, Unusable> {

@@ -2,7 +2,7 @@
 
 mod file;
 
-use std::{convert::Infallible, sync::Arc};
+use std::sync::Arc;
 
 use axum::{
     Json,
@@ -17,7 +17,7 @@ use jiff::Timestamp;
 use protocol::access::Restored;
 use records::keys::{self, CREDENTIALS, LEADER, SEQUENCE, SERVERS, TOKENS};
 use serde::Deserialize;
-use store::{CommitError, Contents, FORMAT, Version};
+use store::{CommitError, Contents, Entry, FORMAT, Version};
 
 use self::file::{Header, Reader};
 use crate::{
@@ -41,14 +41,15 @@ fn is_about_access(key: &str) -> bool {
     key == CREDENTIALS || key.starts_with(TOKENS)
 }
 
-pub async fn take(State(app): State<Arc<App>>) -> impl IntoResponse {
-    let (mut entries, feed) = app.store.snapshot("");
-    // Without its sequence key, the controller stops at a restore, and the next one starts afresh.
-    entries.retain(|entry| !is_about_servers(&entry.key) && &*entry.key != SEQUENCE);
+pub async fn take(State(app): State<Arc<App>>) -> Result<impl IntoResponse> {
+    let mut scan = app.store.scan("", "", app.store.version())?;
     let taken_at = Time::whole_seconds(Timestamp::now());
-    let parts =
-        file::write(Header { muster_backup: FORMAT, resource_version: feed.position(), taken_at }, entries);
-    ([(CONTENT_TYPE, "application/jsonl")], Body::from_stream(stream::iter(parts.map(Ok::<_, Infallible>))))
+    let header = Header { muster_backup: FORMAT, resource_version: scan.version(), taken_at };
+    // Without its sequence key, the controller stops at a restore, and the next one starts afresh.
+    let is_left_out = |entry: &Entry| is_about_servers(&entry.key) || &*entry.key == SEQUENCE;
+    let entries = std::iter::from_fn(move || scan.next_entry().transpose());
+    let parts = file::write(header, entries.filter(move |entry| !entry.as_ref().is_ok_and(is_left_out)));
+    Ok(([(CONTENT_TYPE, "application/jsonl")], Body::from_stream(stream::iter(parts))))
 }
 
 #[derive(Deserialize)]
@@ -120,12 +121,16 @@ async fn read(body: Body) -> Result<(Header, Contents)> {
 pub fn lose_live_tasks(contents: &mut Contents, taken_at: Time, now: Timestamp) -> u32 {
     let (prefix, mut lost) = (keys::prefix(TASK.plural, None), 0);
     for (key, stored) in contents.iter_mut().filter(|(key, _)| key.starts_with(&prefix)) {
-        if let Some(mut task) =
-            records::decode::<Task>(key, stored).filter(|task| task.status.state.is_live())
-        {
+        if !records::decode::<Task>(key, stored).is_some_and(|task| task.status.state.is_live()) {
+            continue;
+        }
+        let ended = records::edit(key, stored, |task: &mut Task| {
             let message = format!("it was live on agent {} in the backup of {taken_at}", task.spec.agent);
             task.status.end(Ending::ClusterRestored, message, Time::whole_milliseconds(now));
-            (*stored, lost) = (records::encode(&task), lost + 1);
+        });
+        if let Ok(ended) = ended {
+            *stored = ended;
+            lost += 1;
         }
     }
     lost
@@ -135,11 +140,14 @@ pub fn lose_live_tasks(contents: &mut Contents, taken_at: Time, now: Timestamp) 
 fn disconnect_agents(contents: &mut Contents, now: Timestamp) {
     let prefix = keys::prefix(AGENT.plural, None);
     for (key, stored) in contents.iter_mut().filter(|(key, _)| key.starts_with(&prefix)) {
-        let Some(mut agent) = records::decode::<Agent>(key, stored) else { continue };
-        if let Some(ready) = agent.status.conditions.iter_mut().find(|it| it.kind == "Ready") {
-            (ready.status, ready.reason) = (false.into(), "Disconnected".into());
-            ready.last_transition_time = Time::whole_seconds(now);
-            *stored = records::encode(&agent);
+        let disconnected = records::edit(key, stored, |agent: &mut Agent| {
+            if let Some(ready) = agent.status.conditions.iter_mut().find(|it| it.kind == "Ready") {
+                (ready.status, ready.reason) = (false.into(), "Disconnected".into());
+                ready.last_transition_time = Time::whole_seconds(now);
+            }
+        });
+        if let Ok(disconnected) = disconnected {
+            *stored = disconnected;
         }
     }
 }

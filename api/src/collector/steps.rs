@@ -10,6 +10,7 @@ use super::index::{Index, Object, Stored};
 use crate::{
     kinds::{JOB, NAMESPACE, TASK},
     objects::delete::{FOREGROUND, ORPHAN, Propagation},
+    unreadable::is_readable,
 };
 
 const TASKS_AT_ONCE: usize = 256;
@@ -37,6 +38,9 @@ enum Owner {
 }
 
 pub fn next(store: &Store, index: &Index, object: &Object, wall: Timestamp, now: Instant) -> Step {
+    if store.get(&object.key).is_some_and(|entry| !is_readable(&entry)) {
+        return Step::Rest;
+    }
     let references = &object.metadata.owner_references;
     let owners: Vec<_> = references.iter().map(|reference| owner(store, object, reference)).collect();
     let keeping = |wanted: fn(Owner) -> bool| {
@@ -65,11 +69,12 @@ pub fn next(store: &Store, index: &Index, object: &Object, wall: Timestamp, now:
     }
 }
 
-/// An owner that cannot be looked up counts as present, so that nothing is deleted on a guess.
+/// An owner that cannot be looked up or read counts as present, so that nothing is deleted on a guess.
 fn owner(store: &Store, object: &Object, reference: &OwnerReference) -> Owner {
     let Some(key) = object.key_of(reference) else { return Owner::Present };
     let Some(entry) = store.get(&key) else { return Owner::Gone };
     match records::decode::<Stored>(&key, &entry.value).map(|stored| stored.metadata) {
+        Some(metadata) if metadata.uid.is_empty() || !is_readable(&entry) => Owner::Present,
         Some(metadata) if metadata.uid != reference.uid => Owner::Gone,
         Some(metadata) if metadata.is_held_by(ORPHAN) => Owner::Orphaning,
         Some(metadata) if metadata.is_held_by(FOREGROUND) => Owner::Waiting,
@@ -108,14 +113,16 @@ fn finish_deletion(store: &Store, index: &Index, object: &Object) -> Step {
     }
 }
 
-/// The controller places nothing for a Job that is marked, so once this is false it stays false.
+/// A Task that cannot be read may be live. The controller places nothing for a Job that is marked, so once
+/// this is false it stays false.
 fn has_live_tasks(store: &Store, job: &Object) -> bool {
     let prefix = TASK.key(job.metadata.namespace.as_deref(), &format!("{}-", job.metadata.name));
     let mut after = prefix.clone();
     loop {
         let Ok(page) = store.page(&prefix, &after, TASKS_AT_ONCE, store.version()) else { return true };
-        let mut tasks = page.iter().filter_map(|entry| records::decode::<Task>(&entry.key, &entry.value));
-        if tasks.any(|task| task.status.state.is_live() && records::owner_uid(&task) == job.metadata.uid) {
+        let is_live =
+            |task: Task| task.status.state.is_live() && records::owner_uid(&task) == job.metadata.uid;
+        if page.iter().any(|entry| records::decode(&entry.key, &entry.value).is_none_or(is_live)) {
             return true;
         }
         let Some(last) = page.last() else { return false };

@@ -10,13 +10,14 @@ use crds::{Ending, TaskState};
 use prometheus_client::{
     encoding::text,
     metrics::{
-        counter::Counter,
+        counter::{ConstCounter, Counter},
         family::Family,
-        gauge::Gauge,
+        gauge::{ConstGauge, Gauge},
         histogram::{Histogram, exponential_buckets},
     },
     registry::Registry,
 };
+use protocol::LogOutput;
 use store::Store;
 
 use crate::{
@@ -108,7 +109,16 @@ fn labels(ending: Ending) -> Labels {
 
 pub async fn scrape(State(app): State<Arc<App>>) -> Result<impl IntoResponse> {
     let mut body = String::new();
-    let encoded = text::encode_registry(&mut body, &census::take(&app.store))
+    let mut census = census::take(&app.store);
+    let unreadable = i64::try_from(app.inspector.unreadable("").len()).unwrap_or(i64::MAX);
+    census.register(
+        "unreadable_records",
+        "Stored records that cannot be decoded",
+        ConstGauge::new(unreadable),
+    );
+    let dropped = ConstCounter::new(LogOutput::get().map_or(0, LogOutput::dropped_lines));
+    census.register("log_lines_dropped", "Lines of the log that standard error did not take", dropped);
+    let encoded = text::encode_registry(&mut body, &census)
         .and_then(|()| app.hub.while_current(|| text::encode(&mut body, &app.metrics.registry)));
     encoded.map_err(|error| ApiError::Unavailable(error.to_string()))?;
     Ok(([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], body))

@@ -127,7 +127,7 @@ async fn handle(app: Arc<App>, api_version: &str, path: &str, request: Request) 
             Ok(Json(scale::of(&view::as_value(&scope.get(store, name)?))).into_response())
         }
         (Some(Verb::Get), Some(name), _) => read::get(store, scope, name, view),
-        (Some(Verb::List), ..) => read::list(store, scope, options, view).await,
+        (Some(Verb::List), ..) => read::list(&app, scope, options, view),
         (Some(Verb::Watch), ..) => watch::start(&app, scope, name, options, view),
         (Some(Verb::Create), ..) if is_in_one_place => writer.create(body::object(request).await?).await,
         (Some(verb @ (Verb::Update | Verb::Patch)), Some(name), _) => {

@@ -1,64 +1,195 @@
-//! Get and list.
-
-use std::convert::Infallible;
+//! Get and list. A list is read from the store and encoded only as fast as the client takes it.
 
 use axum::{body::Body, http::StatusCode, response::Response};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use futures::stream;
 use serde_json::{Value, json};
-use store::{Entry, Expired, Store, Version};
+use store::{Entry, Expired, Key, Scan, Store, Version};
 
 use super::{
     Options, Scope,
     options::VersionMatch,
     selector::Selection,
     view::{self, View},
+    write::warn,
 };
-use crate::error::{ApiError, Result};
+use crate::{
+    App,
+    error::{ApiError, Result},
+    kinds::Kind,
+    unreadable::Findings,
+};
 
 /// How many objects are filtered or encoded before other work gets a turn.
 pub const CHUNK: usize = 512;
+/// A part of a reply is sent once this much is ready.
+pub const PART_BYTES: usize = 64 * 1024;
+/// How many unreadable records a list's warning names.
+const MAX_NAMED: usize = 5;
 
 pub fn get(store: &Store, scope: Scope, name: &str, view: View) -> Result<Response> {
-    let mut body = Vec::new();
-    view.single(&mut body, &scope.get(store, name)?);
-    Ok(view::json(StatusCode::OK, body))
-}
-
-pub async fn list(store: &Store, scope: Scope<'_>, options: &Options, view: View) -> Result<Response> {
-    let (entries, metadata) = page(store, scope, options).await?;
-    Ok(respond(view, entries, metadata))
-}
-
-/// The objects, and the list's metadata. All the pages of one list show the store as it was at the first.
-pub async fn page(store: &Store, scope: Scope<'_>, options: &Options) -> Result<(Vec<Entry>, Value)> {
-    let selection = Selection::new(scope, None, options)?;
-    let (version, after) = starting_point(store, options)?;
-    let limit = if options.limit == 0 { usize::MAX } else { options.limit };
-    let mut entries = select(store, &selection, version, after, limit.saturating_add(1)).await?;
-
-    let mut metadata = json!({"resourceVersion": version.to_string()});
-    if entries.len() > limit {
-        entries.truncate(limit);
-        metadata["continue"] =
-            BASE64_URL_SAFE_NO_PAD.encode(format!("{version} {}", entries[limit - 1].key)).into();
-    }
-    Ok((entries, metadata))
-}
-
-pub fn respond(view: View, entries: Vec<Entry>, metadata: Value) -> Response {
-    let mut head = Vec::new();
-    view.open(&mut head, metadata);
-    let items = (0..entries.len()).step_by(CHUNK).map(move |start| {
-        let mut out = Vec::new();
-        for (position, entry) in entries.iter().enumerate().skip(start).take(CHUNK) {
-            out.extend((position > 0).then_some(b','));
-            view.item(&mut out, entry);
+    let mut entry = scope.get(store, name)?;
+    let error = (scope.kind.verify)(&entry).err();
+    if let Some(error) = &error {
+        // With no status to say otherwise, a Secret's stand-in would pass for an empty Secret.
+        if !scope.kind.subresources.contains(&"status") {
+            return Err(error.clone().into());
         }
-        out
+        entry.value = (scope.kind.stand_in)(&entry, error);
+    }
+    let mut body = Vec::new();
+    view.single(&mut body, &entry);
+    let mut response = view::json(StatusCode::OK, body);
+    if error.is_some() {
+        warn_of_unreadable(&mut response, &[entry.key]);
+    }
+    Ok(response)
+}
+
+pub fn list(app: &App, scope: Scope, options: &Options, view: View) -> Result<Response> {
+    let mut page = Page::open(&app.store, scope, options)?;
+    page.findings = app.inspector.findings(page.scan.version());
+    let unreadable = app.inspector.unreadable(&page.selection.prefix);
+    let mut response = encode(view, page);
+    warn_of_unreadable(&mut response, &unreadable);
+    Ok(response)
+}
+
+/// The objects that a list would show, and its metadata.
+pub async fn page(store: &Store, scope: Scope<'_>, options: &Options) -> Result<(Vec<Entry>, Value)> {
+    let mut page = Page::open(store, scope, options)?;
+    let mut entries = Vec::new();
+    while let Some(entry) = page.next().await? {
+        entries.push(entry);
+    }
+    Ok((entries, page.metadata()))
+}
+
+/// A list of objects that are at hand.
+pub fn respond(view: View, entries: Vec<Entry>, metadata: Value) -> Response {
+    let gathered = Gathered { kind: view.kind, entries: entries.into_iter(), metadata };
+    encode(view, gathered)
+}
+
+fn warn_of_unreadable(response: &mut Response, keys: &[Key]) {
+    if keys.is_empty() {
+        return;
+    }
+    let mut named: Vec<_> = keys.iter().take(MAX_NAMED).map(|key| key.escape_default().to_string()).collect();
+    named.extend((keys.len() > MAX_NAMED).then(|| format!("and {} more", keys.len() - MAX_NAMED)));
+    let named = named.join(", ");
+    warn(
+        response,
+        &format!("what is stored as {named} cannot be read, and is set aside; delete or replace it"),
+    );
+}
+
+/// What a list is made from.
+trait Items: Send + 'static {
+    fn next(&mut self) -> impl Future<Output = Result<Option<Entry>, Expired>> + Send;
+
+    /// Known once there are no more items, so it is sent after them.
+    fn metadata(self) -> Value;
+}
+
+/// If the items expire, the connection breaks off, so that no client takes part of a list for all of it.
+fn encode<I: Items>(view: View, items: I) -> Response {
+    let mut head = Vec::new();
+    view.open(&mut head);
+    let parts = stream::try_unfold(Some((view, items, head, true)), |state| async move {
+        let Some((view, mut items, mut part, mut is_first)) = state else { return Ok::<_, Expired>(None) };
+        while part.len() < PART_BYTES {
+            let Some(entry) = items.next().await? else {
+                View::close(&mut part, &items.metadata());
+                return Ok(Some((part, None)));
+            };
+            if !std::mem::take(&mut is_first) {
+                part.push(b',');
+            }
+            view.item(&mut part, &entry);
+        }
+        Ok(Some((part, Some((view, items, Vec::new(), false)))))
     });
-    let parts = [head].into_iter().chain(items).chain([View::CLOSE.to_vec()]);
-    view::json(StatusCode::OK, Body::from_stream(stream::iter(parts.map(Ok::<_, Infallible>))))
+    view::json(StatusCode::OK, Body::from_stream(parts))
+}
+
+struct Gathered {
+    kind: &'static Kind,
+    entries: std::vec::IntoIter<Entry>,
+    metadata: Value,
+}
+
+impl Items for Gathered {
+    async fn next(&mut self) -> Result<Option<Entry>, Expired> {
+        let shown = |entry: Entry| Findings::default().stand_in_for(self.kind, &entry, 0).unwrap_or(entry);
+        Ok(self.entries.next().map(shown))
+    }
+
+    fn metadata(self) -> Value {
+        self.metadata
+    }
+}
+
+/// All the pages of one list show the store as it was at the first.
+struct Page {
+    kind: &'static Kind,
+    selection: Selection,
+    scan: Scan,
+    findings: Findings,
+    /// How many more items it may have.
+    room: usize,
+    last: Key,
+    is_continued: bool,
+    examined: usize,
+}
+
+impl Page {
+    fn open(store: &Store, scope: Scope, options: &Options) -> Result<Self> {
+        let selection = Selection::new(scope, None, options)?;
+        let (version, after) = starting_point(store, options)?;
+        Ok(Self {
+            kind: scope.kind,
+            scan: store.scan(&selection.prefix, &after, version)?,
+            selection,
+            findings: Findings::default(),
+            room: if options.limit == 0 { usize::MAX } else { options.limit },
+            last: after.into(),
+            is_continued: false,
+            examined: 0,
+        })
+    }
+}
+
+impl Items for Page {
+    async fn next(&mut self) -> Result<Option<Entry>, Expired> {
+        loop {
+            self.examined += 1;
+            if self.examined.is_multiple_of(CHUNK) {
+                tokio::task::yield_now().await;
+            }
+            let Some(entry) = self.scan.next_entry()? else { return Ok(None) };
+            let entry = self.findings.stand_in_for(self.kind, &entry, self.scan.version()).unwrap_or(entry);
+            if !self.selection.includes(&entry.value) {
+                continue;
+            }
+            if self.room == 0 {
+                self.is_continued = true;
+                return Ok(None);
+            }
+            self.room -= 1;
+            self.last = entry.key.clone();
+            return Ok(Some(entry));
+        }
+    }
+
+    fn metadata(self) -> Value {
+        let version = self.scan.version();
+        let mut metadata = json!({"resourceVersion": version.to_string()});
+        if self.is_continued {
+            metadata["continue"] = BASE64_URL_SAFE_NO_PAD.encode(format!("{version} {}", self.last)).into();
+        }
+        metadata
+    }
 }
 
 /// The version to list at, and the key to start after.
@@ -79,29 +210,5 @@ fn starting_point(store: &Store, options: &Options) -> Result<(Version, String)>
             Ok((version, String::new()))
         }
         _ => Ok((latest, String::new())),
-    }
-}
-
-async fn select(
-    store: &Store,
-    selection: &Selection,
-    at: Version,
-    mut after: String,
-    limit: usize,
-) -> Result<Vec<Entry>> {
-    let (mut selected, page_size) = (Vec::new(), limit.max(8 * CHUNK));
-    loop {
-        let page = store.page(&selection.prefix, &after, page_size, at)?;
-        for chunk in page.chunks(CHUNK) {
-            selected.extend(chunk.iter().filter(|entry| selection.includes(&entry.value)).cloned());
-            if selected.len() >= limit {
-                return Ok(selected);
-            }
-            tokio::task::yield_now().await;
-        }
-        match page.last() {
-            Some(last) if page.len() == page_size => after = last.key.to_string(),
-            _ => return Ok(selected),
-        }
     }
 }

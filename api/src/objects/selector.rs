@@ -80,6 +80,13 @@ impl Selection {
                 && self.fields.iter().all(|it| it.holds(Some(&object.field(&it.key))))
         })
     }
+
+    /// Like [`Self::includes`], but tests only the object's name and namespace.
+    pub fn includes_name(&self, stored: &[u8]) -> bool {
+        let mut tests = self.fields.iter().filter(|it| it.key == NAME || it.key == NAMESPACE);
+        records::decode::<Selectable>(&self.prefix, stored)
+            .is_some_and(|object| tests.all(|it| it.holds(Some(&object.field(&it.key)))))
+    }
 }
 
 fn only_value<'a>(requirements: &'a [Requirement], key: &str) -> Option<&'a str> {

@@ -24,7 +24,7 @@ enum Form {
 
 pub struct View {
     form: Form,
-    kind: &'static Kind,
+    pub kind: &'static Kind,
     store: Store,
 }
 
@@ -53,25 +53,25 @@ impl View {
         }
     }
 
-    /// Appends the start of a collection. Its items follow, and then [`Self::CLOSE`].
-    pub fn open(&self, out: &mut Vec<u8>, metadata: Value) {
-        let list = |api_version, kind| json!({"apiVersion": api_version, "kind": format!("{kind}List"), "metadata": metadata, "items": []});
+    /// Appends the start of a collection. Its items follow, and then [`Self::close`].
+    pub fn open(&self, out: &mut Vec<u8>) {
+        let list = |api_version, kind| json!({"apiVersion": api_version, "kind": format!("{kind}List"), "items": []});
         let head = match self.form {
             Form::Objects => list(self.kind.api_version, self.kind.name),
             Form::Metadata => list(META, PARTIAL),
             Form::Table(_) => json!({
                 "apiVersion": META,
                 "kind": "Table",
-                "metadata": metadata,
                 "columnDefinitions": self.kind.columns,
                 "rows": [],
             }),
         };
-        let head = head.to_string();
-        out.extend_from_slice(&head.as_bytes()[..head.len() - Self::CLOSE.len()]);
+        out.extend_from_slice(head.to_string().trim_end_matches("]}").as_bytes());
     }
 
-    pub const CLOSE: &[u8] = b"]}";
+    pub fn close(out: &mut Vec<u8>, metadata: &Value) {
+        out.extend_from_slice(format!(r#"],"metadata":{metadata}}}"#).as_bytes());
+    }
 
     pub fn item(&self, out: &mut Vec<u8>, stored: &Entry) {
         let projected = self.kind.projection.and_then(|project| project(&self.store, stored));
@@ -97,9 +97,9 @@ impl View {
     /// Appends one object by itself, or a table with just its row.
     pub fn single(&self, out: &mut Vec<u8>, entry: &Entry) {
         let Form::Table(_) = self.form else { return self.item(out, entry) };
-        self.open(out, json!({"resourceVersion": entry.version.to_string()}));
+        self.open(out);
         self.item(out, entry);
-        out.extend_from_slice(Self::CLOSE);
+        Self::close(out, &json!({"resourceVersion": entry.version.to_string()}));
     }
 }
 

@@ -1,6 +1,6 @@
 //! Watch. Events are produced only as fast as the client reads them.
 
-use std::{convert::Infallible, time::Duration, vec};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use axum::{
     Extension,
@@ -11,12 +11,12 @@ use axum::{
 use futures::stream;
 use prometheus_client::metrics::counter::Counter;
 use serde_json::json;
-use store::{Change, CommitError, Entry, Feed, Store};
+use store::{Change, CommitError, Entry, Expired, Feed, Scan, Store};
 use tokio::time::{Instant, timeout_at};
 
 use super::{
     Options, Scope,
-    read::CHUNK,
+    read::{CHUNK, PART_BYTES},
     selector::Selection,
     view::{self, View},
 };
@@ -25,13 +25,12 @@ use crate::{
     access::IsWatch,
     error::{ApiError, Result},
     metrics::Held,
+    unreadable::{Findings, Inspector},
 };
 
 const BOOKMARK_INTERVAL: Duration = Duration::from_secs(10);
 /// For a watch that names no timeout. It also ends the watches of clients that vanished.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
-/// Events are sent once this much is ready.
-const PART_BYTES: usize = 64 * 1024;
 /// About as many as fill a part.
 const CHANGES_AT_ONCE: usize = 128;
 
@@ -39,7 +38,9 @@ struct Watch {
     store: Store,
     selection: Selection,
     view: View,
-    initial: vec::IntoIter<Entry>,
+    inspector: Arc<Inspector>,
+    /// The objects that there were at the start, until all have been sent.
+    initial: Option<(Scan, Findings)>,
     /// Whether a bookmark has yet to mark the end of `initial`.
     marks_initial_end: bool,
     feed: Feed,
@@ -51,7 +52,7 @@ struct Watch {
 }
 
 pub fn start(
-    App { store, metrics, .. }: &App,
+    App { store, metrics, inspector, .. }: &App,
     scope: Scope,
     name: Option<&str>,
     options: &Options,
@@ -59,10 +60,12 @@ pub fn start(
 ) -> Result<Response> {
     let selection = Selection::new(scope, name, options)?;
     let version = options.version()?;
-    let (initial, feed) = match options.send_initial_events.unwrap_or(version.is_none()) {
-        true => store.snapshot(&selection.prefix),
-        false => (Vec::new(), store.follow(&selection.prefix, version.unwrap_or_else(|| store.version()))),
+    let latest = store.version();
+    let (initial, start) = match options.send_initial_events.unwrap_or(version.is_none()) {
+        true => (Some((store.scan(&selection.prefix, "", latest)?, inspector.findings(latest))), latest),
+        false => (None, version.unwrap_or(latest)),
     };
+    let feed = store.follow(&selection.prefix, start);
     let lasts = match options.timeout_seconds {
         0 => DEFAULT_TIMEOUT,
         seconds => Duration::from_secs(seconds.into()),
@@ -71,7 +74,8 @@ pub fn start(
         store: store.clone(),
         selection,
         view,
-        initial: initial.into_iter(),
+        inspector: inspector.clone(),
+        initial,
         marks_initial_end: options.send_initial_events == Some(true),
         feed,
         next_bookmark: options.allow_watch_bookmarks.then(|| Instant::now() + BOOKMARK_INTERVAL),
@@ -90,7 +94,12 @@ impl Watch {
         let mut out = Vec::new();
         loop {
             let ends_at = self.ends_at.filter(|at| Instant::now() < *at)?;
-            let caught_up = self.produce(&mut out);
+            let caught_up = self.produce(&mut out).unwrap_or_else(|expired| {
+                line(&mut out, &json!({"type": "ERROR", "object": ApiError::from(expired).status()}));
+                self.expiries.inc();
+                self.ends_at = None;
+                false
+            });
             if !out.is_empty() {
                 return Some(out);
             }
@@ -108,11 +117,11 @@ impl Watch {
     }
 
     /// Does a bounded amount of work. Returns whether there was none to do.
-    fn produce(&mut self, out: &mut Vec<u8>) -> bool {
+    fn produce(&mut self, out: &mut Vec<u8>) -> Result<bool, Expired> {
         for _ in 0..CHUNK {
             if out.len() >= PART_BYTES {
                 break;
-            } else if let Some(entry) = self.initial.next() {
+            } else if let Some(entry) = self.next_initial()? {
                 if self.selection.includes(&entry.value) {
                     self.event(out, "ADDED", &entry);
                 }
@@ -122,29 +131,31 @@ impl Watch {
                 self.next_bookmark = Some(Instant::now() + BOOKMARK_INTERVAL);
                 self.bookmark(out, false);
             } else {
-                match self.feed.take(CHANGES_AT_ONCE) {
-                    Ok(changes) if changes.is_empty() => return true,
-                    Ok(changes) => {
-                        self.changes(out, changes);
-                        break;
-                    }
-                    Err(expired) => {
-                        line(out, &json!({"type": "ERROR", "object": ApiError::from(expired).status()}));
-                        self.expiries.inc();
-                        self.ends_at = None;
-                        break;
-                    }
-                }
+                let changes = self.feed.take(CHANGES_AT_ONCE)?;
+                let caught_up = changes.is_empty();
+                self.changes(out, changes);
+                return Ok(caught_up);
             }
         }
-        false
+        Ok(false)
+    }
+
+    fn next_initial(&mut self) -> Result<Option<Entry>, Expired> {
+        let Some((scan, findings)) = &mut self.initial else { return Ok(None) };
+        let Some(entry) = scan.next_entry()? else {
+            self.initial = None;
+            return Ok(None);
+        };
+        Ok(Some(findings.stand_in_for(self.view.kind, &entry, scan.version()).unwrap_or(entry)))
     }
 
     /// What does not fit goes back to the feed, so that a client that stops reading pins no old values.
     fn changes(&mut self, out: &mut Vec<u8>, changes: Vec<Change>) {
+        let Some(last) = changes.last() else { return };
+        let findings = self.inspector.findings(last.version);
         for change in changes {
             let version = change.version;
-            self.change(out, change);
+            self.change(out, change, &findings);
             if out.len() >= PART_BYTES {
                 return self.feed.rewind(version);
             }
@@ -152,15 +163,25 @@ impl Watch {
     }
 
     /// An object that enters or leaves the selection is added or deleted, as far as this client knows.
-    fn change(&self, out: &mut Vec<u8>, Change { key, version, before, after }: Change) {
-        let before = before.map(|(value, _)| value).filter(|value| self.selection.includes(value));
-        let (event, value) = match (before, after.filter(|value| self.selection.includes(value))) {
-            (None, Some(after)) => ("ADDED", after),
-            (Some(_), Some(after)) => ("MODIFIED", after),
-            (Some(before), None) => ("DELETED", before),
-            (None, None) => return,
+    /// One that becomes unreadable does not leave it, though its stand-in may lack what was selected.
+    fn change(&self, out: &mut Vec<u8>, Change { key, version, before, after }: Change, findings: &Findings) {
+        let selected = |value, at, may_be_known: bool| {
+            let entry = Entry { key: key.clone(), value, version };
+            match findings.stand_in_for(self.view.kind, &entry, at) {
+                Some(stand_in) if may_be_known && self.selection.includes_name(&stand_in.value) => {
+                    Some(stand_in)
+                }
+                stand_in => Some(stand_in.unwrap_or(entry)).filter(|it| self.selection.includes(&it.value)),
+            }
         };
-        self.event(out, event, &Entry { key, value, version });
+        let before = before.and_then(|(value, _)| selected(value, version - 1, true));
+        let after = after.and_then(|value| selected(value, version, before.is_some()));
+        match (before, after) {
+            (None, Some(after)) => self.event(out, "ADDED", &after),
+            (Some(_), Some(after)) => self.event(out, "MODIFIED", &after),
+            (Some(before), None) => self.event(out, "DELETED", &before),
+            (None, None) => {}
+        }
     }
 
     fn event(&self, out: &mut Vec<u8>, event: &str, entry: &Entry) {

@@ -1,0 +1,49 @@
+//! An object that every client can decode, and that says that the real one cannot be read.
+
+use bytes::Bytes;
+use crds::{
+    Chain, CronJob, Event, EventType, InvolvedObject, Job, Link, ObjectMeta, Reason, Resource, Task, TaskSpec,
+};
+use records::{Unreadable, keys};
+use serde_json::{Value, json};
+use store::Entry;
+
+/// Marks a stand-in, and holds the cause.
+const ANNOTATION: &str = "muster.dev/unreadable";
+
+/// It has the name in the entry's key, and the rest of the metadata if that is whole.
+pub fn stand_in<R: Resource>(entry: &Entry, error: &Unreadable) -> Bytes {
+    let cause = Link::new(Reason::Unreadable, error.to_string());
+    let mut metadata = records::salvage_metadata(&entry.value).unwrap_or_default();
+    metadata.name = entry.key.rsplit('/').next().unwrap_or_default().into();
+    metadata.namespace = R::NAMESPACED.then(|| keys::namespace_of(&entry.key).into());
+    metadata.resource_version = None;
+    metadata.annotations.insert(ANNOTATION.into(), cause.message.clone());
+
+    let mut object = required_fields(R::KIND);
+    object["apiVersion"] = R::API_VERSION.into();
+    object["kind"] = R::KIND.into();
+    object["metadata"] = json!(metadata);
+    let reasons = Chain::from(cause).under(Reason::SetAside, "delete it, or put a whole object in its place");
+    object["status"] = json!({"reasons": reasons});
+    // Decoding adds the defaults, and drops what this kind does not have.
+    serde_json::from_value::<R>(object.clone())
+        .map_or_else(|_| records::encode(&object), |object| records::encode(&object))
+}
+
+fn required_fields(kind: &str) -> Value {
+    let job = json!({"spec": {"task": {}}});
+    match kind {
+        Job::KIND => job,
+        CronJob::KIND => json!({"spec": {"schedule": "", "jobTemplate": job}}),
+        Task::KIND => json!({"spec": TaskSpec::default()}),
+        Event::KIND => json!(Event::new(
+            ObjectMeta::default(),
+            InvolvedObject::default(),
+            EventType::Warning,
+            Reason::Unreadable.to_string(),
+            String::new(),
+        )),
+        _ => json!({"spec": {}}),
+    }
+}
