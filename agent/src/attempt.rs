@@ -3,11 +3,15 @@
 use std::{
     io::ErrorKind,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
-    sync::Arc,
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
-use crds::{Ending, Time};
+use crds::Ending;
 use protocol::link::{Assignment, Cause, End, Report, Work};
 use tokio::{
     net::TcpSocket,
@@ -19,18 +23,22 @@ use uuid::Uuid;
 
 use crate::{
     disk,
+    executor::tree::{Orphans, Outcome},
     failure::{Doing, Failure},
+    health::{Run, Wait},
     host::Host,
-    images::{Held, Lease},
+    images::{Held, Image, Lease},
     journal,
     launch::{Launch, Setting},
     logs,
-    supervise::Executor,
+    open_files::{Slot, outwait_shortage},
+    supervise::{Conclusion, Executor, Prepared},
     task_dir::Order,
 };
 
 /// A task that takes longer than this to start is reported as being prepared.
 const SLOW_START: Duration = Duration::from_secs(1);
+const SURVIVORS_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Progress {
     pub report: Report,
@@ -44,6 +52,12 @@ pub struct Handle {
     pub orders: watch::Sender<Option<Order>>,
     pub pinned: watch::Sender<Option<String>>,
     pub fence_at: watch::Sender<Option<Duration>>,
+}
+
+/// What a task keeps from others until its processes are gone.
+struct Holdings {
+    _layers: Option<Arc<Lease>>,
+    _slot: Option<Slot>,
 }
 
 pub struct Attempt {
@@ -68,21 +82,24 @@ impl Attempt {
     }
 
     pub async fn run(self, task: Box<Assignment>, work: Arc<Work>) {
-        let (run, runtime) = (work.id.clone(), work.template.runtime());
-        let (started_at, end) = match self.start(task, work).await {
-            Ok((executor, lease)) => self.supervise(executor, lease).await,
-            Err(end) => (None, end),
+        let run = Run { namespace: task.namespace.clone(), id: work.id.clone() };
+        let runtime = work.template.runtime();
+        let (mut conclusion, holdings) = match self.start(task, work).await {
+            Ok((executor, holdings)) => (self.supervise(executor).await, Some(holdings)),
+            Err(end) => (Conclusion { started_at: None, end, unkillable: None }, None),
         };
-        let end = self.blame_disk(end);
-        if let Cause::Observed { ending, message } = &end.cause {
+        self.blame_disk(&mut conclusion.end);
+        if let Cause::Observed { ending, message } = &conclusion.end.cause {
             self.host.doctor.hear(&self.host, &run, runtime, *ending, message).await;
         }
-        self.finish(started_at, end).await;
+        self.finish(conclusion, holdings).await;
     }
 
     pub async fn resume(self, executor: Executor, lease: Arc<Lease>) {
-        let (started_at, end) = self.supervise(executor, Some(lease)).await;
-        self.finish(started_at, self.blame_disk(end)).await;
+        let slot = executor.has_task().then(|| self.host.slots.try_take()).flatten();
+        let mut conclusion = self.supervise(executor).await;
+        self.blame_disk(&mut conclusion.end);
+        self.finish(conclusion, Some(Holdings { _layers: Some(lease), _slot: slot })).await;
     }
 
     async fn report(&self, report: Report) {
@@ -91,39 +108,73 @@ impl Attempt {
         );
     }
 
-    async fn start(
-        &self,
-        task: Box<Assignment>,
-        work: Arc<Work>,
-    ) -> Result<(Executor, Option<Arc<Lease>>), End> {
-        self.host.setting.policy.admit(&work.template)?;
+    /// Returns once there is a reason not to start the task after all.
+    async fn called_off(&self) -> End {
         let mut orders = self.orders.clone();
-        let image = tokio::select! {
+        tokio::select! {
             biased;
             Ok(()) = async { orders.wait_for(Option::is_some).await.map(drop) } => {
-                return Err(End { at: journal::now(), exit_code: None, cause: Cause::Stopped });
+                End { at: journal::now(), exit_code: None, cause: Cause::Stopped }
             }
+            complaint = self.host.doctor.until_stuck() => declined(&complaint),
+        }
+    }
+
+    async fn start(&self, task: Box<Assignment>, work: Arc<Work>) -> Result<(Executor, Holdings), End> {
+        let mut called_off = pin!(self.called_off());
+        let image = tokio::select! {
+            biased;
+            end = &mut called_off => return Err(end),
             image = self.image(&work) => image?,
         };
         let (image, lease) = image.unzip();
-        let fence_at = self.fence_at.clone();
-        let launch = self.host.chore(move |host| {
-            let mut launch = Launch::new(&task, &work, image.as_deref(), &host.setting)?;
-            launch.fence_at = task.exclusive.then(|| fence_at.borrow().unwrap_or_default());
-            task.ports.values().try_for_each(|port| ensure_free(*port, &host.setting))?;
-            let nursery = if image.is_some() { &host.sealed_nursery } else { &host.nursery };
-            Executor::start(nursery, host.data_dir.task(task.uid), &launch).doing("start an executor")
-        });
+        // Whoever sets this first decides whether the task starts. A launch that hangs cannot be interrupted.
+        let is_decided = Arc::new(AtomicBool::new(false));
+        let mut launch = pin!(self.launch(task, work, image, is_decided.clone()));
         let announce = async {
             sleep(SLOW_START).await;
             self.report(Report::default()).await;
             std::future::pending().await
         };
-        let executor = tokio::select! {
-            launched = launch => launched.doing("start an executor")??,
+        let (executor, slot) = tokio::select! {
+            biased;
+            launched = &mut launch => launched?,
+            end = &mut called_off => {
+                if !is_decided.swap(true, Ordering::SeqCst) {
+                    return Err(end);
+                }
+                launch.await?
+            }
             never = announce => never,
         };
-        Ok((executor, lease))
+        Ok((executor, Holdings { _layers: lease, _slot: slot }))
+    }
+
+    async fn launch(
+        &self,
+        task: Box<Assignment>,
+        work: Arc<Work>,
+        image: Option<Arc<Image>>,
+        is_decided: Arc<AtomicBool>,
+    ) -> Result<(Executor, Option<Slot>), Failure> {
+        let waiting = self.host.doctor.watchdog.begin(Wait::Slot, Some(self.uid));
+        let slot = self.host.slots.take().await;
+        drop(waiting);
+        let fence_at = self.fence_at.clone();
+        let executor = self.host.chore(move |host| {
+            let mut launch = Launch::new(&task, &work, image.as_deref(), &host.setting)?;
+            launch.fence_at = task.exclusive.then(|| fence_at.borrow().unwrap_or_default());
+            task.ports.values().try_for_each(|port| ensure_free(*port, &host.setting))?;
+            let dir = host.data_dir.task(task.uid);
+            let prepared = Prepared::new(dir.clone(), &launch).doing("start an executor")?;
+            if is_decided.swap(true, Ordering::SeqCst) {
+                disk::remove_tree(&dir.0);
+                return Err(Failure::new(Ending::Declined, "its launch was called off"));
+            }
+            let nursery = if image.is_some() { &host.sealed_nursery } else { &host.nursery };
+            prepared.start(nursery).doing("start an executor")
+        });
+        Ok((executor.await.doing("start an executor")??, slot))
     }
 
     async fn image(&self, work: &Work) -> Result<Option<Held>, Failure> {
@@ -158,7 +209,8 @@ impl Attempt {
         }
     }
 
-    async fn supervise(&self, executor: Executor, _lease: Option<Arc<Lease>>) -> (Option<Time>, End) {
+    async fn supervise(&self, executor: Executor) -> Conclusion {
+        let wait_for = |wait| self.host.doctor.watchdog.begin(wait, Some(self.uid));
         let tell = |at, unready: Option<String>| {
             self.report(Report {
                 started_at: Some(at),
@@ -167,38 +219,107 @@ impl Attempt {
                 ..Report::default()
             })
         };
+        let follow = async {
+            let launching = wait_for(Wait::Launch);
+            let start = executor.await_start().await;
+            drop(launching);
+            executor.follow(start, tell).await
+        };
+        // The executor itself can hang, on a dead disk.
+        let expect_kill = async {
+            let mut orders = self.orders.clone();
+            let is_ordered = orders.wait_for(|order| *order == Some(Order::Kill)).await.is_ok();
+            let _waiting = is_ordered.then(|| wait_for(Wait::Kill));
+            std::future::pending::<()>().await;
+        };
         tokio::select! {
             biased;
             () = executor.relay_until_exit(self.orders.clone()) => {}
             _ = executor.relay_renewals(self.fence_at.clone()) => {}
-            _ = executor.follow(tell) => {}
+            _ = follow => {}
+            () = expect_kill => {}
         }
+        let _waiting = wait_for(Wait::Conclusion);
         let boot_id = self.host.setting.boot_id;
-        let conclusion = spawn_blocking(move || executor.conclude(boot_id)).await;
-        conclusion.doing("conclude the task").unwrap_or_else(|failure| (None, failure.into()))
+        let cgroup = self.host.setting.cgroup_of(self.uid);
+        let conclusion = spawn_blocking(move || executor.conclude(boot_id, cgroup)).await;
+        conclusion.doing("conclude the task").unwrap_or_else(|failure| Conclusion {
+            started_at: None,
+            end: failure.into(),
+            unkillable: None,
+        })
     }
 
     /// An executor that cannot write its journal cannot say why either.
-    fn blame_disk(&self, mut end: End) -> End {
+    fn blame_disk(&self, end: &mut End) {
         if let Cause::Observed { ending: ending @ (Ending::RuntimeError | Ending::ExecutorCrashed), message } =
             &mut end.cause
             && let Some(trouble) = disk::trouble(self.host.data_dir.path(), 1)
         {
             (*ending, *message) = (Ending::DiskFailure, format!("{message}, while {trouble}"));
         }
-        end
     }
 
-    /// The task's files go before its ending is told, so that the disk it reserved is really free.
-    async fn finish(&self, started_at: Option<Time>, end: End) {
-        let dir = self.host.data_dir.task(self.uid);
-        let tidy = spawn_blocking(move || {
-            disk::remove_beneath(&dir.0, &dir.scratch());
-            logs::size(&dir)
-        });
+    /// The task's files go before its ending is told, so that the disk it reserved is really free. If a process
+    /// cannot be killed, the agent instead takes no work until that is gone. `holdings` is `None` if there never
+    /// was an executor.
+    async fn finish(
+        &self,
+        Conclusion { started_at, end, unkillable }: Conclusion,
+        holdings: Option<Holdings>,
+    ) {
         let report = Report { task: self.uid, started_at, end: Some(end), ..Report::default() };
-        drop(self.progress.send(Progress { report, log_bytes: tidy.await.unwrap_or(0) }).await);
+        let Some(orphans) = unkillable else {
+            let log_bytes = if holdings.is_some() { self.tidy(true).await } else { 0 };
+            return drop(self.progress.send(Progress { report, log_bytes }).await);
+        };
+        let doctor = &self.host.doctor;
+        let waiting = doctor.watchdog.begin(Wait::Survivors, Some(self.uid));
+        doctor.publish();
+        // Such a process can hold locks among its files.
+        let log_bytes = self.tidy(false).await;
+        drop(self.progress.send(Progress { report, log_bytes }).await);
+        self.outlast(orphans).await;
+        self.tidy(true).await;
+        drop(waiting);
     }
+
+    /// Returns the disk that the task's output takes.
+    async fn tidy(&self, remove_files: bool) -> u64 {
+        let dir = self.host.data_dir.task(self.uid);
+        let measured = spawn_blocking(move || {
+            if remove_files {
+                disk::remove_beneath(&dir.0, &dir.scratch());
+            }
+            outwait_shortage(|| logs::size(&dir))
+        });
+        measured.await.unwrap_or_else(|error| Err(error.into())).unwrap_or_else(|error| {
+            tracing::warn!(task = %self.uid, "cannot count the task's output against --log-budget: {error}");
+            0
+        })
+    }
+
+    async fn outlast(&self, orphans: Orphans) {
+        let mut is_logged = false;
+        loop {
+            let orphans = orphans.clone();
+            match spawn_blocking(move || orphans.kill_once()).await {
+                Ok(Ok(Outcome::Gone)) => return,
+                Ok(Ok(Outcome::Survivors(survivors))) if !is_logged => {
+                    let pids: Vec<_> = survivors.iter().map(|process| process.pid).collect();
+                    tracing::warn!(task = %self.uid, "these processes outlive SIGKILL: {pids:?}");
+                    is_logged = true;
+                }
+                _ => {}
+            }
+            sleep(SURVIVORS_INTERVAL).await;
+        }
+    }
+}
+
+/// The ending of a task that an agent turns away because it is stuck.
+pub fn declined(complaint: &str) -> End {
+    journal::ended(Ending::Declined, format!("it was not started, because {complaint}"))
 }
 
 /// The controller knows only of tasks' ports. Binding without listening finds the others and accepts nothing.

@@ -45,7 +45,7 @@ impl DataDir {
         // This has ext4 spread the tasks over the disk, where it would search through the inodes that earlier ones
         // have just freed. Other file systems refuse it.
         let _ = ioctl_getflags(&lock).and_then(|flags| ioctl_setflags(&lock, flags | IFlags::TOPDIR));
-        match identity(&path.join("agent.json")).map_err(failed)? {
+        match identity(&path.join("agent.json"))? {
             Identity { format, .. } if format > FORMAT => {
                 Err(Error::NewerFormat { path: path.into(), found: format })
             }
@@ -83,9 +83,14 @@ impl DataDir {
     }
 }
 
-fn identity(file: &Path) -> io::Result<Identity> {
-    if !file.try_exists()? {
-        write_private(file, &serde_json::to_vec(&Identity { format: FORMAT, secret: Secret::generate() })?)?;
-    }
-    Ok(serde_json::from_slice(&fs::read(file)?)?)
+fn identity(file: &Path) -> Result<Identity, Error> {
+    let read = || {
+        if !file.try_exists()? {
+            let new = Identity { format: FORMAT, secret: Secret::generate() };
+            write_private(file, &serde_json::to_vec(&new)?)?;
+        }
+        fs::read(file)
+    };
+    let text = read().map_err(|cause| Error::DataDir { path: file.into(), cause })?;
+    serde_json::from_slice(&text).map_err(|cause| Error::DamagedIdentity { path: file.into(), cause })
 }

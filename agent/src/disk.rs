@@ -11,7 +11,7 @@ use crds::Quantity;
 use nix::sys::statvfs::statvfs;
 use uuid::Uuid;
 
-use crate::failure::brief;
+use crate::failure::{brief, is_exhausted};
 
 /// With less free than this, or than a twentieth of a small disk, it counts as full.
 const RESERVE_BYTES: u64 = 128 << 20;
@@ -39,7 +39,9 @@ pub fn trouble(directory: &Path, margin: u64) -> Option<String> {
         }
         tempfile::tempfile_in(directory)?.write_all(b"probe").map(|()| None)
     };
-    examine().unwrap_or_else(|error| Some(format!("the disk cannot be written: {}", brief(&error))))
+    examine().unwrap_or_else(|error| {
+        (!is_exhausted(&error)).then(|| format!("the disk cannot be written: {}", brief(&error)))
+    })
 }
 
 /// The bytes that one of a file's names accounts for.

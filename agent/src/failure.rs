@@ -33,10 +33,8 @@ impl Failure {
 
     /// Something that depends on the task or its image went wrong, so the error decides who is to blame.
     pub fn of_either(what: &str, error: &io::Error) -> Self {
-        let is_exhausted =
-            matches!(errno(error), Some(Errno::ENOMEM | Errno::EMFILE | Errno::ENFILE | Errno::EAGAIN));
         let failure = Self::machine(what, error);
-        if is_exhausted || is_disk_fault(error) { failure } else { Self::invalid(failure.message) }
+        if is_exhausted(error) || is_disk_fault(error) { failure } else { Self::invalid(failure.message) }
     }
 }
 
@@ -66,6 +64,11 @@ impl<T, E: Into<io::Error>> Doing<T> for Result<T, E> {
 
 fn errno(error: &io::Error) -> Option<Errno> {
     error.raw_os_error().map(Errno::from_raw)
+}
+
+/// Whether the process or the machine is short of something for now, which says nothing about any file.
+pub fn is_exhausted(error: &io::Error) -> bool {
+    matches!(errno(error), Some(Errno::ENOMEM | Errno::EMFILE | Errno::ENFILE | Errno::EAGAIN))
 }
 
 fn is_disk_fault(error: &io::Error) -> bool {

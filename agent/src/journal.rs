@@ -4,6 +4,7 @@
 //! The lines together fit in the disk block that the first one takes, so a disk that fills later loses none.
 
 use std::{
+    collections::BTreeSet,
     fs::{self, File},
     io::{self, Write},
 };
@@ -16,15 +17,33 @@ use uuid::Uuid;
 
 use crate::{
     cgroup::Cgroup,
+    executor::tree::Process,
     task_dir::{TaskDir, append_private},
 };
 
+/// More would not fit in the block. The cgroup or the session leads to the others.
+pub const MAX_SURVIVORS: usize = 8;
+/// How many gaps in the output are noted as they begin, beside the note at the task's end.
+pub const MAX_GAPS: u32 = 4;
+
+/// An agent skips the lines that it does not know.
 #[derive(Serialize, Deserialize)]
 pub enum Line {
     /// Written before the command is started. Without it, the attempt is known not to have begun.
     Claimed(Claim),
     Started(Start),
+    Unwritten(Unwritten),
+    /// Processes that outlived SIGKILL. The ending follows, and the agent waits for them.
+    Survivors(BTreeSet<Process>),
     Ended(End),
+}
+
+/// Word of dropped output, for which the log had no room either. It is what comes next in the log from this
+/// offset, so a reader sees the same bytes whether or not they are written there later.
+#[derive(Serialize, Deserialize)]
+pub struct Unwritten {
+    pub offset: u64,
+    pub text: String,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -60,7 +79,12 @@ impl Writer {
 pub struct Journal {
     pub claim: Option<Claim>,
     pub start: Option<Start>,
+    /// The latest.
+    pub unwritten: Option<Unwritten>,
+    pub survivors: Option<BTreeSet<Process>>,
     pub end: Option<End>,
+    /// Whether a whole line makes no sense, so that what is absent here may yet have happened.
+    pub is_damaged: bool,
 }
 
 impl Journal {
@@ -71,11 +95,14 @@ impl Journal {
             other => other?,
         };
         let mut journal = Self::default();
-        for line in text.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()) {
-            match line {
-                Line::Claimed(claim) => journal.claim = Some(claim),
-                Line::Started(start) => journal.start = Some(start),
-                Line::Ended(end) => journal.end = Some(end),
+        for line in text.split_inclusive(|byte| *byte == b'\n') {
+            match serde_json::from_slice(line) {
+                Ok(Line::Claimed(claim)) => journal.claim = Some(claim),
+                Ok(Line::Started(start)) => journal.start = Some(start),
+                Ok(Line::Unwritten(note)) => journal.unwritten = Some(note),
+                Ok(Line::Survivors(survivors)) => journal.survivors = Some(survivors),
+                Ok(Line::Ended(end)) => journal.end = Some(end),
+                Err(_) => journal.is_damaged |= line.ends_with(b"\n"),
             }
         }
         Ok(journal)

@@ -22,6 +22,7 @@ mod log_budget;
 mod logs;
 mod machine;
 mod nursery;
+mod open_files;
 mod parcel;
 pub mod reconcile;
 mod servers;
@@ -52,6 +53,8 @@ pub enum Error {
     NewerFormat { path: PathBuf, found: u32 },
     #[error("cannot use {}: {cause}", .path.display())]
     DataDir { path: PathBuf, cause: io::Error },
+    #[error("{} is damaged: {cause}; put a copy back, or delete it to join as a new agent, whose earlier tasks are Lost", .path.display())]
+    DamagedIdentity { path: PathBuf, cause: serde_json::Error },
     #[error("cannot examine this machine: {0}")]
     Machine(io::Error),
     #[error("cannot use {}, which should be the file `join` from the server's data directory: {cause}", .path.display())]

@@ -135,6 +135,16 @@ impl Reconciler {
         self.conclude()
     }
 
+    /// Ends the tasks that wait for unwanted ones to go, which may never happen, so that they can run elsewhere.
+    pub fn give_up_queued(&mut self, end: &End) -> Vec<Effect> {
+        for uid in std::mem::take(&mut self.queue) {
+            if matches!(self.tasks.get(&uid), Some(Local::Queued(..))) {
+                self.end_unstarted(uid, end.cause.clone(), end.at);
+            }
+        }
+        std::mem::take(&mut self.effects)
+    }
+
     fn want(&mut self, task: Assignment, work: &Arc<Work>, now: Time) {
         let uid = task.uid;
         match self.tasks.get(&uid) {
@@ -268,6 +278,27 @@ mod tests {
         assert_eq!(assign(agent, everything(vec![live(3, false)], &[1])), ["Kill 2", "Kill 1"]);
         assert!(end(agent, 1).is_empty());
         assert_eq!(end(agent, 2), ["remove 2", "launch 3"]);
+    }
+
+    #[test]
+    fn a_task_that_is_given_up_in_the_queue_never_starts() {
+        let agent = &mut Reconciler::default();
+        agent.adopt(uid(1));
+        assert_eq!(assign(agent, everything(vec![live(2, false)], &[1])), ["Kill 1"]);
+        let declined = End { at: Time::default(), exit_code: None, cause: Cause::Stopped };
+        assert_eq!(words(agent.give_up_queued(&declined)), ["report 2"]);
+        assert!(end(agent, 1).is_empty());
+    }
+
+    #[test]
+    fn a_forced_stop_follows_a_plain_one() {
+        let agent = &mut Reconciler::default();
+        agent.adopt(uid(1));
+        assert_eq!(assign(agent, everything(vec![live(1, true)], &[])), ["Stop 1"]);
+        assert_eq!(
+            assign(agent, everything(vec![Assignment { force: true, ..live(1, true) }], &[])),
+            ["Kill 1"]
+        );
     }
 
     #[test]

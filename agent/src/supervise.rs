@@ -3,7 +3,7 @@
 use std::{
     convert::Infallible,
     fs::{self, DirBuilder, File},
-    io::{self, Seek, Write},
+    io::{self, ErrorKind, Seek, Write},
     os::unix::fs::DirBuilderExt,
     time::Duration,
 };
@@ -16,10 +16,13 @@ use tokio::{io::Interest, net::unix::pipe, sync::watch, time::sleep};
 use uuid::Uuid;
 
 use crate::{
-    executor::tree,
-    journal::{self, Journal},
+    cgroup::Cgroup,
+    executor::tree::{Orphans, Outcome, Process},
+    failure::brief,
+    journal::{self, Journal, Start},
     launch::{Launch, Place},
     nursery::Nursery,
+    open_files::outwait_shortage,
     task_dir::{Order, RENEWAL, TaskDir},
 };
 
@@ -27,14 +30,16 @@ use crate::{
 const FIRST_LOOK: Duration = Duration::from_millis(60);
 const READINESS_INTERVAL: Duration = Duration::from_millis(200);
 
-pub struct Executor {
-    pub dir: TaskDir,
-    /// `None` if it is done with the task already.
-    control: Option<pipe::Sender>,
+/// A task's directory, and all else that an executor needs. Nothing runs yet.
+pub struct Prepared {
+    executor: Executor,
+    orders: File,
+    instructions: File,
+    is_plain: bool,
 }
 
-impl Executor {
-    pub fn start(nursery: &Nursery, dir: TaskDir, launch: &Launch) -> io::Result<Self> {
+impl Prepared {
+    pub fn new(dir: TaskDir, launch: &Launch) -> io::Result<Self> {
         // Creating the directory fails if it exists, so no attempt is started twice.
         DirBuilder::new().mode(0o711).create(&dir.0)?;
         if let Place::Container(container) = &launch.place {
@@ -47,20 +52,56 @@ impl Executor {
         // Opened for writing too, so that the executor sees no end of file when the agent goes.
         let orders = File::options().read(true).write(true).open(dir.control())?;
         let control = open_control(&dir)?;
-        nursery.request(&dir, &orders, &instructions, launch.is_plain())?;
-        Ok(Self { dir, control })
+        Ok(Self { executor: Executor { dir, control }, orders, instructions, is_plain: launch.is_plain() })
     }
 
-    /// `None` if an earlier agent process was stopped before anything could run.
+    pub fn start(self, nursery: &Nursery) -> io::Result<Executor> {
+        nursery.request(&self.executor.dir, &self.orders, &self.instructions, self.is_plain)?;
+        Ok(self.executor)
+    }
+}
+
+pub struct Executor {
+    dir: TaskDir,
+    /// `None` if it is done with the task already.
+    control: Option<pipe::Sender>,
+}
+
+pub struct Conclusion {
+    pub started_at: Option<Time>,
+    pub end: End,
+    /// What has been sent SIGKILL, and is still there.
+    pub unkillable: Option<Orphans>,
+}
+
+impl Executor {
+    /// `None` if an earlier agent process is known to have been stopped before anything could run.
     pub fn adopt(dir: TaskDir) -> io::Result<Option<Self>> {
         let control = open_control(&dir)?;
-        Ok((control.is_some() || Journal::read(&dir)?.claim.is_some()).then_some(Self { dir, control }))
+        let is_unused = control.is_none()
+            && match fs::metadata(dir.journal()) {
+                Ok(journal) => journal.len() == 0,
+                Err(error) => error.kind() == ErrorKind::NotFound,
+            };
+        Ok((!is_unused).then_some(Self { dir, control }))
+    }
+
+    /// For a task of which only the cgroup has been found.
+    pub fn vanished(dir: TaskDir) -> Self {
+        Self { dir, control: None }
+    }
+
+    pub fn has_task(&self) -> bool {
+        self.control.is_some()
     }
 
     /// The layers that its container is made of, while it runs.
-    pub fn layers(&self) -> Vec<String> {
-        let list = self.control.as_ref().and_then(|_| fs::read_to_string(self.dir.layers()).ok());
-        list.unwrap_or_default().lines().map(Into::into).collect()
+    pub fn layers(&self) -> io::Result<Vec<String>> {
+        match self.has_task().then(|| fs::read_to_string(self.dir.layers())) {
+            Some(Ok(list)) => Ok(list.lines().map(Into::into).collect()),
+            Some(Err(error)) if error.kind() != ErrorKind::NotFound => Err(error),
+            _ => Ok(Vec::new()),
+        }
     }
 
     /// Passes orders on until the executor has let go of the task, or has died. A pipe's writing end signals
@@ -99,16 +140,24 @@ impl Executor {
         std::future::pending().await
     }
 
-    /// Tells when the task started and why it is not ready, if it is not, once it runs and whenever that changes.
-    pub async fn follow<F: Future>(&self, tell: impl Fn(Time, Option<String>) -> F) -> Infallible {
+    /// Returns once the command runs.
+    pub async fn await_start(&self) -> Start {
         let mut pause = FIRST_LOOK;
-        let start = loop {
+        loop {
             sleep(pause).await;
             match Journal::read(&self.dir) {
-                Ok(Journal { start: Some(start), .. }) => break start,
+                Ok(Journal { start: Some(start), .. }) => return start,
                 _ => pause = (pause * 2).min(Duration::from_secs(1)),
             }
-        };
+        }
+    }
+
+    /// Tells when the task started and why it is not ready, if it is not: now, and whenever that changes.
+    pub async fn follow<F: Future>(
+        &self,
+        start: Start,
+        tell: impl Fn(Time, Option<String>) -> F,
+    ) -> Infallible {
         let mut told = None;
         loop {
             // Before the first check there is no file, and while one is being written it is empty.
@@ -128,20 +177,53 @@ impl Executor {
         }
     }
 
-    /// When the task started, and how it ended. This blocks until none of its processes is left.
-    pub fn conclude(self, boot_id: Uuid) -> (Option<Time>, End) {
-        let Journal { claim, start, end } = Journal::read(&self.dir).unwrap_or_default();
-        let end = end.unwrap_or_else(|| match claim {
-            Some(claim) => {
-                if claim.boot_id == boot_id {
-                    tree::kill_orphans(&claim);
-                }
-                journal::ended(Ending::ExecutorCrashed, "the task's executor died".into())
+    /// Finds out how the task ended. This blocks until none of its processes can run again. `cgroup` is where
+    /// they are if the journal does not say.
+    pub fn conclude(self, boot_id: Uuid, cgroup: Cgroup) -> Conclusion {
+        drop(self.control);
+        let mut orphans = Orphans { cgroup, ..Orphans::default() };
+        let journal = match outwait_shortage(|| Journal::read(&self.dir)) {
+            Ok(journal) => journal,
+            Err(error) => {
+                let unkillable = (orphans.kill() != Outcome::Gone).then_some(orphans);
+                let end = unknown_ending(&format!("cannot be read: {}", brief(&error)));
+                return Conclusion { started_at: None, end, unkillable };
+            }
+        };
+        let is_this_boot = journal.claim.as_ref().is_none_or(|claim| claim.boot_id == boot_id);
+        if let Some(claim) = &journal.claim {
+            orphans.cgroup = claim.cgroup.clone();
+            orphans.session = Some(Process { pid: claim.pid, start_time: claim.start_time });
+        }
+        let is_gone = match journal.survivors {
+            _ if !is_this_boot => true,
+            // The executor has waited for them already.
+            Some(survivors) => {
+                orphans.survivors = survivors;
+                orphans.kill_once().is_ok_and(|outcome| outcome == Outcome::Gone)
+            }
+            None => journal.end.is_some() || orphans.kill() == Outcome::Gone,
+        };
+        let crashed = |message: &str| journal::ended(Ending::ExecutorCrashed, message.into());
+        let end = match journal.end {
+            Some(end) => end,
+            None if journal.is_damaged => unknown_ending("is damaged"),
+            None if journal.claim.is_some() => crashed("the task's executor died"),
+            None if self.dir.0.try_exists().is_ok_and(|exists| !exists) => {
+                crashed("the task's directory has disappeared")
             }
             None => journal::ended(Ending::RuntimeError, "the task's executor did not start".into()),
-        });
-        (start.map(|start| start.at), end)
+        };
+        Conclusion {
+            started_at: journal.start.map(|start| start.at),
+            end,
+            unkillable: (!is_gone).then_some(orphans),
+        }
     }
+}
+
+fn unknown_ending(fault: &str) -> End {
+    journal::ended(Ending::DiskFailure, format!("the task may have run, but its journal {fault}"))
 }
 
 fn open_control(dir: &TaskDir) -> io::Result<Option<pipe::Sender>> {

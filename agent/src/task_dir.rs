@@ -18,6 +18,7 @@ pub struct TaskDir(pub PathBuf);
 pub enum Order {
     /// SIGTERM, and SIGKILL after the grace period.
     Stop = 1,
+    /// SIGKILL now, also during a grace period.
     Kill = 2,
 }
 
@@ -68,8 +69,12 @@ impl TaskDir {
     }
 
     pub fn log_segments(&self) -> io::Result<Vec<u64>> {
-        let names = fs::read_dir(&self.0)?.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
-        Ok(names.filter_map(|name| name.strip_prefix("log.")?.parse().ok()).collect())
+        let mut indexes = Vec::new();
+        for entry in fs::read_dir(&self.0)? {
+            let name = entry?.file_name();
+            indexes.extend(name.to_str().and_then(|name| name.strip_prefix("log.")?.parse::<u64>().ok()));
+        }
+        Ok(indexes)
     }
 }
 

@@ -4,18 +4,23 @@ use std::{collections::HashMap, io, sync::Arc, time::Duration};
 
 use protocol::{
     LogLevel,
-    link::{Answer, Assignments, MAX_REPORTS, Question, Report},
+    link::{Answer, Assignments, Health, MAX_REPORTS, Question, Report},
 };
-use tokio::{sync::mpsc, task::JoinSet};
+use tokio::{
+    sync::{mpsc, watch},
+    task::JoinSet,
+};
 use uuid::Uuid;
 
 use crate::{
-    attempt::{Attempt, Handle, Progress},
+    attempt::{self, Attempt, Handle, Progress},
     disk::remove_tree,
+    health,
     host::Host,
     journal,
     log_budget::LogBudget,
     logs,
+    open_files::outwait_shortage,
     reconcile::{Effect, Outdated, Reconciler},
     supervise::Executor,
     task_dir::TaskDir,
@@ -28,6 +33,7 @@ pub struct Worker {
     handles: HashMap<Uuid, Handle>,
     reporter: mpsc::Sender<Progress>,
     progress: mpsc::Receiver<Progress>,
+    health: watch::Receiver<Health>,
     background: JoinSet<()>,
 }
 
@@ -37,23 +43,41 @@ impl Worker {
         let (reporter, progress) = mpsc::channel(MAX_REPORTS);
         let (reconciler, handles, background) = Default::default();
         let log_budget = LogBudget::new(log_budget);
-        let mut worker =
-            Self { host: host.clone(), reconciler, log_budget, handles, reporter, progress, background };
+        let health = host.doctor.health.subscribe();
+        let mut worker = Self {
+            host: host.clone(),
+            reconciler,
+            log_budget,
+            handles,
+            reporter,
+            progress,
+            health,
+            background,
+        };
         for uid in host.data_dir.tasks()? {
             let Some(executor) = Executor::adopt(host.data_dir.task(uid))? else {
                 remove_tree(&host.data_dir.task(uid).0);
                 continue;
             };
-            worker.reconciler.adopt(uid);
-            let (attempt, lease) = (worker.attempt(uid), host.images.lease(executor.layers()));
-            worker.background.spawn(attempt.resume(executor, lease));
+            worker.adopt(uid, executor)?;
         }
         let names = host.setting.cgroup.child_names();
         let ours =
             names.iter().filter_map(|name| name.strip_prefix(&host.setting.cgroup_prefix)?.parse().ok());
-        ours.filter(|uid| !worker.handles.contains_key(uid))
-            .for_each(|uid| host.setting.cgroup_of(uid).destroy());
+        for uid in ours {
+            if !worker.handles.contains_key(&uid) {
+                worker.adopt(uid, Executor::vanished(host.data_dir.task(uid)))?;
+            }
+        }
         Ok(worker)
+    }
+
+    fn adopt(&mut self, uid: Uuid, executor: Executor) -> io::Result<()> {
+        let lease = self.host.images.lease(executor.layers()?);
+        self.reconciler.adopt(uid);
+        let attempt = self.attempt(uid);
+        self.background.spawn(attempt.resume(executor, lease));
+        Ok(())
     }
 
     /// Returns the reports to send.
@@ -81,14 +105,17 @@ impl Worker {
     /// Waits until tasks have come further, and returns the reports to send. Safe to cancel.
     pub async fn progress(&mut self) -> Vec<Report> {
         let mut arrived = Vec::new();
-        self.progress.recv_many(&mut arrived, MAX_REPORTS).await;
+        tokio::select! {
+            _ = self.progress.recv_many(&mut arrived, MAX_REPORTS) => {}
+            Ok(()) = self.health.changed() => {}
+        }
         let mut effects = Vec::new();
         for Progress { report, log_bytes } in arrived {
             if let Some(end) = &report.end {
                 tracing::debug!(task = %report.task, cause = ?end.cause, "ended");
                 self.handles.remove(&report.task);
                 for uid in self.log_budget.add(report.task, end.at, log_bytes) {
-                    self.tidy(uid, logs::drop_all);
+                    self.tidy(uid, drop_log);
                 }
             }
             effects.extend(self.reconciler.progressed(report));
@@ -113,7 +140,10 @@ impl Worker {
         }
     }
 
-    fn perform(&mut self, effects: Vec<Effect>) -> Vec<Report> {
+    fn perform(&mut self, mut effects: Vec<Effect>) -> Vec<Report> {
+        if let Some(complaint) = health::stuck_on(&self.health.borrow()) {
+            effects.extend(self.reconciler.give_up_queued(&attempt::declined(&complaint)));
+        }
         while self.background.try_join_next().is_some() {}
         let mut reports = Vec::new();
         for effect in effects {
@@ -153,5 +183,14 @@ impl Worker {
         let host = self.host.clone();
         self.background
             .spawn(async move { drop(host.chore(move |host| act(&host.data_dir.task(uid))).await) });
+    }
+}
+
+fn drop_log(dir: &TaskDir) {
+    match outwait_shortage(|| logs::drop_all(dir)) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => {
+            tracing::warn!("cannot drop the output in {}: {error}", dir.0.display());
+        }
+        _ => {}
     }
 }

@@ -9,22 +9,16 @@ use std::{
     fs::{self, File},
     io::{self, ErrorKind, Write},
     path::{Path, PathBuf},
-    thread,
-    time::Duration,
 };
 
-use nix::{
-    sys::signal::{Signal::SIGKILL, kill},
-    unistd::Pid,
-};
+use nix::libc::ENODEV;
 use serde::{Deserialize, Serialize};
+use walkdir::WalkDir;
 
 pub use self::{
     discover::parent,
     oom::{Oom, OomWatch},
 };
-
-const PAUSE: Duration = Duration::from_millis(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Controller {
@@ -120,25 +114,44 @@ impl Cgroup {
         self.paths().into_iter().try_for_each(|directory| write(&directory.join(file), 0))
     }
 
-    /// Returns when every process in it is dead and it is gone.
-    pub fn destroy(&self) {
-        for directory in self.paths() {
-            while fs::remove_dir(directory).is_err_and(|error| error.kind() == ErrorKind::ResourceBusy) {
-                // Otherwise a fork bomb would refill it as fast as it is emptied.
-                drop(self.set(Controller::Pids, "pids.max", 0));
-                let members = fs::read_to_string(directory.join("cgroup.procs")).unwrap_or_default();
-                for pid in members.lines().filter_map(|line| line.parse().ok()).filter(|pid| *pid > 0) {
-                    let _ = kill(Pid::from_raw(pid), SIGKILL);
-                }
-                // A task that is root can have made cgroups of its own.
-                for entry in
-                    fs::read_dir(directory).into_iter().flatten().flatten().filter(|it| it.path().is_dir())
-                {
-                    Self { is_v2: self.is_v2, directories: [(Controller::Pids, entry.path())].into() }
-                        .destroy();
-                }
-                thread::sleep(PAUSE);
+    /// The processes in it, and in the cgroups that a task that is root can have made beneath it.
+    pub fn members(&self) -> io::Result<BTreeSet<i32>> {
+        let mut members = BTreeSet::new();
+        for directory in self.paths().into_iter().flat_map(|top| beneath(top)) {
+            match directory.and_then(|directory| fs::read_to_string(directory.join("cgroup.procs"))) {
+                Ok(list) => members.extend(list.lines().filter_map(|line| line.parse::<i32>().ok())),
+                Err(error) if is_removed(&error) => {}
+                Err(error) => return Err(error),
             }
         }
+        // That is how a process of another pid namespace is listed.
+        members.remove(&0);
+        Ok(members)
     }
+
+    /// Removes it, and returns whether it is gone. If not, its [`Self::members`] can no longer fork, and are
+    /// to be killed before the next try.
+    pub fn try_destroy(&self) -> bool {
+        let is_busy =
+            |it: &Path| fs::remove_dir(it).is_err_and(|error| error.kind() == ErrorKind::ResourceBusy);
+        let mut is_gone = true;
+        for top in self.paths().into_iter().filter(|top| is_busy(top)) {
+            // Otherwise a fork bomb would refill it as fast as it is emptied.
+            drop(self.set(Controller::Pids, "pids.max", 0));
+            beneath(top).flatten().for_each(|directory| drop(fs::remove_dir(directory)));
+            is_gone &= !is_busy(top);
+        }
+        is_gone
+    }
+}
+
+/// The directory itself comes last.
+fn beneath(top: &Path) -> impl Iterator<Item = io::Result<PathBuf>> + use<> {
+    let all = WalkDir::new(top).contents_first(true).into_iter();
+    all.filter(|entry| entry.as_ref().map_or(true, |entry| entry.file_type().is_dir()))
+        .map(|entry| Ok(entry?.into_path()))
+}
+
+fn is_removed(error: &io::Error) -> bool {
+    error.kind() == ErrorKind::NotFound || error.raw_os_error() == Some(ENODEV)
 }

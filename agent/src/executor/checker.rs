@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    ffi::CStr,
     fs::File,
     io::{self, PipeWriter, Read, Write},
     net::{SocketAddr, TcpStream},
@@ -10,7 +11,7 @@ use std::{
 };
 
 use nix::{
-    sys::signal::Signal::SIGKILL,
+    sys::{prctl, signal::Signal::SIGKILL},
     unistd::{self, Pid},
 };
 
@@ -27,6 +28,14 @@ use crate::{
 /// Until its first pass a task is checked this often, so that a rollout need not wait for the interval.
 const EAGER_INTERVAL: Duration = Duration::from_millis(200);
 const REAP_INTERVAL: Duration = Duration::from_millis(5);
+
+pub const NAME: &CStr = c"muster-checker";
+
+pub fn prepare() -> Result<(), Failure> {
+    prctl::set_name(NAME).doing("name the health checker")?;
+    // It never calls exec, so the task must not be able to look into it.
+    prctl::set_dumpable(false).doing("hide the health checker")
+}
 
 pub fn run(check: &Check, env: &BTreeMap<String, String>, mut results: PipeWriter) -> ! {
     let (born, mut has_passed) = (Instant::now(), false);

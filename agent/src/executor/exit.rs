@@ -3,7 +3,11 @@
 use std::{fmt, io};
 
 use nix::{
-    sys::signal::{Signal, kill, killpg},
+    errno::Errno,
+    sys::{
+        signal::{Signal, kill, killpg},
+        wait::{WaitPidFlag, WaitStatus, waitpid},
+    },
     unistd::{self, Pid},
 };
 use rustix::process::{WaitOptions, wait};
@@ -39,6 +43,18 @@ pub fn reap(main: Pid) -> io::Result<Option<Exit>> {
         }
     }
     Ok(None)
+}
+
+/// Collects every child that has exited. Returns whether any other is left.
+pub fn reap_all() -> bool {
+    loop {
+        match waitpid(None, Some(WaitPidFlag::WNOHANG | WaitPidFlag::__WALL)) {
+            Ok(WaitStatus::StillAlive) => return true,
+            Err(Errno::ECHILD) => return false,
+            // The other error is for a child that a real-time signal killed.
+            Ok(_) | Err(_) => {}
+        }
+    }
 }
 
 /// Signals the whole group, so that a shell's children hear it too.

@@ -4,6 +4,8 @@ mod checker;
 mod container;
 mod exec;
 mod exit;
+mod init;
+mod launching;
 mod nursery;
 mod readiness;
 mod spawn;
@@ -21,7 +23,7 @@ use crate::{
     cgroup::OomWatch,
     failure::{Doing, Failure},
     fence,
-    journal::{self, Claim, Line, Start},
+    journal::{self, Claim, Line},
     launch::Launch,
     task_dir::TaskDir,
 };
@@ -48,6 +50,10 @@ pub fn run() -> io::Result<()> {
             return serve(&request.dir, &launch, claim);
         }
         serve(&request.dir, &launch, claim)?;
+        // What could not be killed must not be taken for the next task's.
+        if exit::reap_all() {
+            return Ok(());
+        }
         let Some(next) = nursery::await_another()? else { return Ok(()) };
         request = next;
     }
@@ -56,10 +62,13 @@ pub fn run() -> io::Result<()> {
 fn serve(dir: &TaskDir, launch: &Launch, claim: Claim) -> io::Result<()> {
     let mut journal = journal::Writer::create(dir)?;
     journal.write(&Line::Claimed(claim))?;
-    let end = see_through(dir, launch, &mut journal).unwrap_or_else(|failure| {
-        tree::kill_descendants(&launch.cgroup);
-        failure.into()
-    });
+    let end = match see_through(dir, launch, &mut journal) {
+        Ok(end) => end,
+        Err(failure) => {
+            watch::note_survivors(tree::kill_descendants(&launch.cgroup), &mut journal)?;
+            failure.into()
+        }
+    };
     journal.write(&Line::Ended(end))
 }
 
@@ -72,7 +81,5 @@ fn see_through(dir: &TaskDir, launch: &Launch, journal: &mut journal::Writer) ->
     // A limit can be too low even to start under.
     let started =
         spawn::start(dir, launch).map_err(|failure| oom.check().map_or(failure, watch::out_of_memory))?;
-    // The task is running, so it has to be seen through even if this cannot be written.
-    drop(journal.write(&Line::Started(Start { at: journal::now(), is_checked: launch.check.is_some() })));
-    watch::to_the_end(dir, launch, started, &oom).doing("watch the task")
+    watch::to_the_end(dir, launch, started, &oom, journal).doing("watch the task")
 }

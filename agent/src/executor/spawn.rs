@@ -5,7 +5,7 @@ use std::{
     convert::Infallible,
     env,
     fs::{self, DirBuilder},
-    io::{self, PipeReader, PipeWriter, Read, Write},
+    io::{self, PipeReader, PipeWriter, Write},
     os::unix::fs::{DirBuilderExt, chown, fchown},
     process,
 };
@@ -28,6 +28,8 @@ const OOM_SCORE_ADJUSTMENT: &str = "500";
 pub struct Started {
     /// The command's, or that of its container's first process. It leads a process group.
     pub pid: Pid,
+    /// Why the launch failed, if it does. It is closed once the command runs.
+    pub failure: PipeReader,
     /// Standard output and standard error together.
     pub output: PipeReader,
     /// A line for each health check: empty for a pass, and otherwise what went wrong.
@@ -45,7 +47,7 @@ pub struct Pipes {
 
 pub fn start(dir: &TaskDir, launch: &Launch) -> Result<Started, Failure> {
     let pipe = || io::pipe().doing("make a pipe");
-    let ((output, output_end), (mut failure, failure_end)) = (pipe()?, pipe()?);
+    let ((output, output_end), (failure, failure_end)) = (pipe()?, pipe()?);
     let ((checks, checks_end), (exit, exit_end)) = (pipe()?, pipe()?);
     let pipes = Pipes { output: output_end, failure: failure_end, checks: checks_end };
     let pid = match &launch.place {
@@ -56,12 +58,7 @@ pub fn start(dir: &TaskDir, launch: &Launch) -> Result<Started, Failure> {
             start_commands(launch, &launch.env, user.as_ref(), pipes, || leave_executor(launch, &output))?
         }
     };
-    let mut complaint = Vec::new();
-    failure.read_to_end(&mut complaint).doing("hear from the task's process")?;
-    match serde_json::Deserializer::from_slice(&complaint).into_iter().next() {
-        Some(failure) => Err(failure.doing("understand the task's process")?),
-        None => Ok(Started { pid, output, checks, exit }),
-    }
+    Ok(Started { pid, failure, output, checks, exit })
 }
 
 /// Entered with the agent's rights, since the task's user may have none on the way there.
@@ -115,9 +112,7 @@ pub fn start_commands(
     if let Some(check) = &launch.check
         && fork()?.is_none()
     {
-        // It never calls exec, so the task must not be able to look into it.
-        if let Err(error) = enter().and_then(|()| prctl::set_dumpable(false).doing("hide the health checker"))
-        {
+        if let Err(error) = enter().and_then(|()| checker::prepare()) {
             give_up(&failure, Err(error))
         }
         drop(failure);

@@ -1,64 +1,191 @@
-//! Gets rid of the processes that a task leaves behind.
+//! Finds all of a task's processes, to ask them to stop or to get rid of them.
 
-use std::{thread, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io, thread,
+    time::{Duration, Instant},
+};
 
 use nix::{
-    errno::Errno,
-    sys::{
-        signal::{Signal::SIGKILL, kill, killpg},
-        wait::{WaitPidFlag, WaitStatus, waitpid},
+    libc::ESRCH,
+    sys::signal::{
+        Signal::{self, SIGKILL},
+        kill, killpg,
     },
     unistd::Pid,
 };
-use procfs::process::{Stat, all_processes};
+use procfs::{
+    ProcError, ProcResult,
+    process::{Stat, all_processes},
+};
+use serde::{Deserialize, Serialize};
 
-use crate::{cgroup::Cgroup, journal::Claim};
+use super::{checker, exit};
+use crate::cgroup::Cgroup;
 
-const PAUSE: Duration = Duration::from_millis(2);
+const FIRST_PAUSE: Duration = Duration::from_millis(1);
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+/// A process that outlives SIGKILL for this long is stuck in the kernel. It runs none of its own code again.
+pub const KILL_TIMEOUT: Duration = Duration::from_secs(10);
 
-fn processes() -> impl Iterator<Item = Stat> {
-    all_processes().into_iter().flatten().filter_map(|process| process.ok()?.stat().ok())
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Process {
+    pub pid: i32,
+    /// In clock ticks since boot. It tells the process from a later one with its id.
+    pub start_time: u64,
 }
 
-/// For the executor, once the main process is gone. Each death hands that process's children to the
-/// executor, so this reaches those that detached themselves even without a cgroup.
-pub(super) fn kill_descendants(cgroup: &Cgroup) {
-    cgroup.destroy();
-    let me = Pid::this().as_raw();
-    loop {
-        let status = waitpid(None, Some(WaitPidFlag::WNOHANG | WaitPidFlag::__WALL));
-        if status == Err(Errno::ECHILD) {
-            return;
+impl Process {
+    fn of(stat: &Stat) -> Self {
+        Self { pid: stat.pid, start_time: stat.starttime }
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Outcome {
+    Gone,
+    /// These have been sent SIGKILL. With none, only the cgroup is left.
+    Survivors(BTreeSet<Process>),
+}
+
+/// Leaves out the processes that have exited meanwhile, or that are hidden from this user.
+fn stats(processes: impl Iterator<Item = ProcResult<procfs::process::Process>>) -> io::Result<Vec<Stat>> {
+    let mut stats = Vec::new();
+    for process in processes {
+        match process.and_then(|process| process.stat()) {
+            Ok(stat) => stats.push(stat),
+            Err(ProcError::Io(error, _)) if error.raw_os_error() != Some(ESRCH) => return Err(error),
+            Err(_) => {}
         }
-        if status == Ok(WaitStatus::StillAlive) {
-            for child in processes().filter(|process| process.ppid == me) {
-                if child.pgrp != me {
-                    let _ = killpg(Pid::from_raw(child.pgrp), SIGKILL);
-                }
-                let _ = kill(Pid::from_raw(child.pid), SIGKILL);
+    }
+    Ok(stats)
+}
+
+fn everyone() -> io::Result<Vec<Stat>> {
+    stats(all_processes().map_err(io::Error::other)?)
+}
+
+fn members(cgroup: &Cgroup) -> io::Result<Vec<Stat>> {
+    stats(cgroup.members()?.into_iter().map(procfs::process::Process::new))
+}
+
+fn descendants() -> io::Result<Vec<Stat>> {
+    let mut children = BTreeMap::<_, Vec<_>>::new();
+    for process in everyone()? {
+        children.entry(process.ppid).or_default().push(process);
+    }
+    let mut found = children.remove(&Pid::this().as_raw()).unwrap_or_default();
+    let mut next = 0;
+    while let Some(parent) = found.get(next).map(|process| process.pid) {
+        found.extend(children.remove(&parent).unwrap_or_default());
+        next += 1;
+    }
+    Ok(found)
+}
+
+/// A process whose first thread has exited looks like a zombie, while its others go on.
+fn is_alive(process: &Stat) -> bool {
+    !matches!(process.state, 'Z' | 'X') || process.num_threads > 1
+}
+
+/// Returns those that are alive, and that this user may kill.
+fn kill_each(processes: &[Stat]) -> BTreeSet<Process> {
+    let alive = processes.iter().filter(|process| is_alive(process));
+    alive.filter(|process| kill(Pid::from_raw(process.pid), SIGKILL).is_ok()).map(Process::of).collect()
+}
+
+/// Repeats a round of killing until nothing is left, or the same processes have outlived it for too long.
+fn persist(mut round: impl FnMut() -> io::Result<Outcome>) -> Outcome {
+    let mut pause = FIRST_PAUSE;
+    let mut killed = BTreeSet::new();
+    let mut since = Instant::now();
+    loop {
+        match round() {
+            Ok(Outcome::Gone) => return Outcome::Gone,
+            Ok(Outcome::Survivors(left)) if !left.is_subset(&killed) => {
+                (killed, since, pause) = (left, Instant::now(), FIRST_PAUSE);
             }
-            thread::sleep(PAUSE);
+            Ok(survivors) if since.elapsed() >= KILL_TIMEOUT => return survivors,
+            // Processes that cannot be listed are not gone.
+            Ok(_) | Err(_) => {}
         }
+        thread::sleep(pause);
+        pause = LONGEST_PAUSE.min(pause * 2);
     }
 }
 
-/// For the agent, after an executor has died in this boot.
-pub fn kill_orphans(executor: &Claim) {
-    // A cgroup is exact, whereas the session's id may have gone to a daemon whose first process has exited.
-    if !executor.cgroup.directories.is_empty() {
-        return executor.cgroup.destroy();
+/// For a task that is being stopped, once its main process has exited. That one's group has had the signal, and
+/// nobody is left to pass it on to the others. Without a cgroup, they are the caller's descendants.
+pub(super) fn signal_other_groups(cgroup: &Cgroup, main: Pid, signal: Signal) -> io::Result<()> {
+    let all = if cgroup.directories.is_empty() { descendants() } else { members(cgroup) }?;
+    // The health checker would never exit, and is no part of what has to be saved.
+    let is_checker = |process: &&Stat| process.comm.as_bytes() == checker::NAME.to_bytes();
+    let checker = all.iter().filter(is_checker).map(|process| process.pid).collect::<Vec<_>>();
+    for process in all.iter().filter(|process| process.pgrp != main.as_raw()) {
+        let is_check = checker.contains(&process.pid) || checker.contains(&process.ppid);
+        let _ = kill(Pid::from_raw(process.pid), if is_check { SIGKILL } else { signal });
     }
-    loop {
-        let members: Vec<_> = processes().filter(|it| it.session == executor.pid).collect();
-        // An id is not reused while a session has it, so a new leader means that none of ours is left.
-        if members.iter().any(|it| it.pid == executor.pid && it.starttime != executor.start_time) {
-            return;
+    Ok(())
+}
+
+/// For the executor. Each death hands that process's children to it, so this reaches those that detached
+/// themselves even without a cgroup.
+pub(super) fn kill_descendants(cgroup: &Cgroup) -> Outcome {
+    let me = Pid::this().as_raw();
+    let outcome = persist(|| {
+        if !cgroup.try_destroy() {
+            return Ok(Outcome::Survivors(kill_each(&members(cgroup)?)));
         }
-        let alive = members.iter().filter(|member| member.state != 'Z');
-        if alive.filter(|member| kill(Pid::from_raw(member.pid), SIGKILL).is_ok()).count() == 0 {
-            return;
+        if !exit::reap_all() {
+            return Ok(Outcome::Gone);
         }
-        thread::sleep(PAUSE);
+        let left = descendants()?;
+        // A whole group at once outruns a fork bomb.
+        for child in left.iter().filter(|process| process.ppid == me && process.pgrp != me) {
+            let _ = killpg(Pid::from_raw(child.pgrp), SIGKILL);
+        }
+        Ok(Outcome::Survivors(kill_each(&left)))
+    });
+    if outcome != Outcome::Gone {
+        // Root's processes can have left the cgroup.
+        drop(descendants().map(|left| kill_each(&left)));
+    }
+    outcome
+}
+
+/// For the agent: whatever may be left of a task that has no executor any more.
+#[derive(Clone, Debug, Default)]
+pub struct Orphans {
+    pub cgroup: Cgroup,
+    /// The executor, whose session they are in unless they left it.
+    pub session: Option<Process>,
+    /// Those that the executor could not get rid of.
+    pub survivors: BTreeSet<Process>,
+}
+
+impl Orphans {
+    /// Blocks until they are gone, or have shown that they cannot be killed.
+    pub fn kill(&self) -> Outcome {
+        persist(|| self.kill_once())
+    }
+
+    pub fn kill_once(&self) -> io::Result<Outcome> {
+        if !self.cgroup.try_destroy() {
+            return Ok(Outcome::Survivors(kill_each(&members(&self.cgroup)?)));
+        }
+        let mut left = stats(self.survivors.iter().map(|it| procfs::process::Process::new(it.pid)))?;
+        left.retain(|process| self.survivors.contains(&Process::of(process)));
+        // A cgroup is exact, whereas the session's id may have gone to a daemon whose first process has exited.
+        if let Some(leader) = self.session.filter(|_| self.cgroup.directories.is_empty()) {
+            let mut session = everyone()?;
+            session.retain(|process| process.session == leader.pid);
+            // An id is not reused while a session has it, so a new leader means that none of ours is left.
+            if !session.iter().any(|it| it.pid == leader.pid && it.starttime != leader.start_time) {
+                left.extend(session);
+            }
+        }
+        let left = kill_each(&left);
+        Ok(if left.is_empty() { Outcome::Gone } else { Outcome::Survivors(left) })
     }
 }
 
@@ -75,11 +202,19 @@ mod tests {
             Command::new("setsid").args(["sh", "-c", "sleep 60 >&- 2>&- & echo $$"]).output().unwrap();
         let pid = String::from_utf8(daemon.stdout).unwrap().trim().parse().unwrap();
         let survives = |cgroup| {
-            kill_orphans(&Claim { boot_id: Default::default(), pid, start_time: 0, cgroup });
-            processes().any(|it| it.session == pid && it.state != 'Z')
+            let session = Some(Process { pid, start_time: 0 });
+            assert_eq!(Orphans { cgroup, session, ..Orphans::default() }.kill(), Outcome::Gone);
+            everyone().unwrap().iter().any(|it| it.session == pid && is_alive(it))
         };
         let gone = tempfile::tempdir().unwrap().path().into();
         assert!(survives(Cgroup { is_v2: false, directories: [(Controller::Pids, gone)].into() }));
         assert!(!survives(Cgroup::default()));
+    }
+
+    #[test]
+    fn processes_that_cannot_be_listed_are_not_taken_for_gone() {
+        let mut rounds = vec![Ok(Outcome::Gone), Err(io::Error::other("no")), Err(io::Error::other("no"))];
+        assert_eq!(persist(|| rounds.pop().unwrap()), Outcome::Gone);
+        assert!(rounds.is_empty());
     }
 }

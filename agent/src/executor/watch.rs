@@ -1,8 +1,8 @@
-//! Sees a started task through: copies its output, obeys orders, and enforces its limits.
+//! Sees a task through from its fork: copies its output, obeys orders, and enforces its limits.
 
 use std::{
     fs,
-    io::{self, BufRead, BufReader, PipeReader, Read, Write},
+    io::{self, BufRead, BufReader, PipeReader, Read},
     os::fd::AsFd,
     time::{Duration, Instant},
 };
@@ -23,16 +23,18 @@ use protocol::link::{Cause, End};
 
 use super::{
     exit::{self, Exit},
+    launching::Launching,
     readiness::Readiness,
     spawn::Started,
-    tree,
+    tree::{self, Outcome},
     usage::Usage,
 };
 use crate::{
     cgroup::{Oom, OomWatch},
     disk,
     failure::Failure,
-    fence, journal,
+    fence,
+    journal::{self, Line, Start},
     launch::Launch,
     logs,
     task_dir::{Order, RENEWAL, TaskDir},
@@ -44,7 +46,14 @@ const ROUNDS_INTERVAL: Duration = Duration::from_secs(1);
 struct Watch<'a> {
     dir: &'a TaskDir,
     launch: &'a Launch,
+    journal: &'a mut journal::Writer,
     main: Pid,
+    /// `None` once the command runs.
+    launching: Option<Launching>,
+    /// Kept until the journal has taken it.
+    start: Option<Start>,
+    /// How the main process ended. During a stop, the others can outlive it.
+    exit: Option<Exit>,
     began: Instant,
     /// `None` once every process has closed it.
     output: Option<PipeReader>,
@@ -59,17 +68,28 @@ struct Watch<'a> {
     fence_at: Option<Duration>,
     /// Set at the first signal sent. From then on, how the command exits does not decide the ending.
     cause: Option<Cause>,
+    is_killed: bool,
 }
 
-pub fn to_the_end(dir: &TaskDir, launch: &Launch, mut started: Started, oom: &OomWatch) -> io::Result<End> {
-    for pipe in [&started.output, &started.checks, &started.exit] {
+pub fn to_the_end(
+    dir: &TaskDir,
+    launch: &Launch,
+    mut started: Started,
+    oom: &OomWatch,
+    journal: &mut journal::Writer,
+) -> io::Result<End> {
+    for pipe in [&started.failure, &started.output, &started.checks, &started.exit] {
         fcntl(pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
     }
     let began = Instant::now();
     let mut watch = Watch {
         dir,
         launch,
+        journal,
         main: started.pid,
+        launching: Some(Launching::new(started.failure)),
+        start: None,
+        exit: None,
         began,
         output: Some(started.output),
         log: logs::Writer::new(dir.clone()),
@@ -82,26 +102,38 @@ pub fn to_the_end(dir: &TaskDir, launch: &Launch, mut started: Started, oom: &Oo
         kill_at: None,
         fence_at: launch.fence_at,
         cause: None,
+        is_killed: false,
     };
-    let exit = watch.until_exit()?;
+    watch.until_over()?;
     // A container's first process tells how the command ended, unless it was killed itself.
     let mut told = Vec::new();
     drop(started.exit.read_to_end(&mut told));
-    let exit = serde_json::from_slice(&told).unwrap_or(exit);
+    let exit =
+        serde_json::from_slice(&told).ok().or(watch.exit).unwrap_or(Exit::Signal(Signal::SIGKILL as i32));
     let oom = oom.check();
-    tree::kill_descendants(&launch.cgroup);
+    let outcome = tree::kill_descendants(&launch.cgroup);
     while watch.copy_output() {}
+    if let Some(note) = watch.log.finish() {
+        drop(watch.journal.write(&Line::Unwritten(note)));
+    }
 
     let cause = watch.cause.take().unwrap_or_else(|| observed(watch.verdict(exit, oom)));
-    Ok(End {
-        at: journal::now(),
-        exit_code: if let Exit::Code(code) = exit { Some(code) } else { None },
-        cause,
-    })
+    let exit_code = match exit {
+        Exit::Code(code) if watch.launching.is_none() => Some(code),
+        _ => None,
+    };
+    note_survivors(outcome, watch.journal)?;
+    Ok(End { at: journal::now(), exit_code, cause })
 }
 
-fn observed(Failure { ending, message }: Failure) -> Cause {
-    Cause::Observed { ending, message }
+/// Leaves what could not be killed to the agent.
+pub fn note_survivors(outcome: Outcome, journal: &mut journal::Writer) -> io::Result<()> {
+    let Outcome::Survivors(survivors) = outcome else { return Ok(()) };
+    journal.write(&Line::Survivors(survivors.into_iter().take(journal::MAX_SURVIVORS).collect()))
+}
+
+fn observed(failure: Failure) -> Cause {
+    End::from(failure).cause
 }
 
 pub fn out_of_memory(oom: Oom) -> Failure {
@@ -147,7 +179,7 @@ impl Watch<'_> {
         }
     }
 
-    fn until_exit(&mut self) -> io::Result<Exit> {
+    fn until_over(&mut self) -> io::Result<()> {
         // Reaping comes before each wait, so a child that exited before this is not missed.
         let child_exits = SigSet::from(Signal::SIGCHLD);
         child_exits.thread_block()?;
@@ -155,8 +187,9 @@ impl Watch<'_> {
         let (orders, mut has_order) = (io::stdin(), false);
         loop {
             while child_exits.read_signal()?.is_some() {}
-            if let Some(exit) = exit::reap(self.main)? {
-                return Ok(exit);
+            self.follow_launch();
+            if self.is_over()? {
+                return Ok(());
             }
             if has_order {
                 self.obey(&orders)?;
@@ -164,9 +197,13 @@ impl Watch<'_> {
             self.keep_time()?;
             self.copy_output();
             self.read_checks();
+            if self.is_killed {
+                return Ok(());
+            }
 
-            let pipes =
-                self.output.iter().chain(self.checks.as_ref().map(BufReader::get_ref)).map(AsFd::as_fd);
+            let launch = self.launching.as_ref().map(|launching| &launching.pipe);
+            let pipes = [launch, self.output.as_ref(), self.checks.as_ref().map(BufReader::get_ref)];
+            let pipes = pipes.into_iter().flatten().map(AsFd::as_fd);
             let sources = [orders.as_fd(), child_exits.as_fd()].into_iter().chain(pipes);
             let mut sources: Vec<_> = sources.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
             match poll(&mut sources, self.patience()) {
@@ -174,6 +211,39 @@ impl Watch<'_> {
                 Err(error) => return Err(error.into()),
             }
         }
+    }
+
+    fn follow_launch(&mut self) {
+        match self.launching.as_mut().and_then(Launching::outcome) {
+            Some(Ok(())) => {
+                self.launching = None;
+                self.start = Some(Start { at: journal::now(), is_checked: self.launch.check.is_some() });
+            }
+            // A limit can be too low even to start under.
+            Some(Err(failure)) => self.stop(observed(self.oom.check().map_or(failure, out_of_memory)), true),
+            None => {}
+        }
+        self.start.take_if(|start| self.journal.write(&Line::Started(*start)).is_ok());
+    }
+
+    /// A task is over with its main process, unless it is being stopped. Then each process has the grace period.
+    fn is_over(&mut self) -> io::Result<bool> {
+        if self.launching.is_some() {
+            return Ok(self.is_killed);
+        }
+        if self.exit.is_some() {
+            return Ok(!exit::reap_all());
+        }
+        self.exit = exit::reap(self.main)?;
+        if self.exit.is_none() {
+            return Ok(false);
+        }
+        let others_have_time = self.cause.is_some() && exit::reap_all();
+        if others_have_time {
+            // If they cannot be found, they are killed when the time is up.
+            drop(tree::signal_other_groups(&self.launch.cgroup, self.main, Signal::SIGTERM));
+        }
+        Ok(!others_have_time)
     }
 
     /// A message is written to the pipe in one piece, so its rest is there once its first byte is.
@@ -218,11 +288,12 @@ impl Watch<'_> {
         if let Some(timeout) =
             self.launch.timeout.filter(|_| self.timeout_at.take_if(|at| *at <= now).is_some())
         {
-            let message = format!("ran past its timeout of {}", crds::Duration::from(timeout));
+            let what = if self.launching.is_some() { "was still being launched at" } else { "ran past" };
+            let message = format!("{what} its timeout of {}", crds::Duration::from(timeout));
             self.stop(Cause::Observed { ending: Ending::Timeout, message }, false);
         }
         if self.kill_at.take_if(|at| *at <= now).is_some() {
-            exit::signal(self.main, Signal::SIGKILL);
+            self.kill();
         }
         Ok(())
     }
@@ -235,13 +306,22 @@ impl Watch<'_> {
     }
 
     fn stop(&mut self, cause: Cause, at_once: bool) {
-        if at_once {
-            exit::signal(self.main, Signal::SIGKILL);
+        // A command that has not begun has nothing to save.
+        if at_once || self.launching.is_some() {
+            self.kill();
         } else if self.cause.is_none() {
             exit::signal(self.main, Signal::SIGTERM);
             self.kill_at = Some(Instant::now() + self.launch.stop_grace_period);
         }
         self.cause.get_or_insert(cause);
+    }
+
+    fn kill(&mut self) {
+        // Once it has been reaped, its id can be another's.
+        if self.exit.is_none() {
+            exit::signal(self.main, Signal::SIGKILL);
+        }
+        self.is_killed = true;
     }
 
     /// Returns whether there was any.
@@ -250,8 +330,9 @@ impl Watch<'_> {
         match self.output.as_mut().map(|output| output.read(&mut buffer)) {
             Some(Ok(0)) => self.output = None,
             Some(Ok(length)) => {
-                // Output that a full disk cannot take is lost, which is better than a task that hangs.
-                drop(self.log.write_all(&buffer[..length]));
+                if let Some(note) = self.log.append(&buffer[..length]) {
+                    drop(self.journal.write(&Line::Unwritten(note)));
+                }
                 return true;
             }
             Some(Err(_)) | None => {}

@@ -3,6 +3,7 @@
 
 mod streak;
 mod trial;
+mod watchdog;
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -14,6 +15,10 @@ use protocol::link::Health;
 use tokio::{sync::watch, task::spawn_blocking, time::sleep};
 
 use self::streak::Streak;
+pub use self::{
+    streak::Run,
+    watchdog::{Wait, Watchdog},
+};
 use crate::{disk, host::Host};
 
 const DISK_INTERVAL: Duration = Duration::from_secs(2);
@@ -22,7 +27,10 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Doctor {
+    /// What the server is told: the diagnosis, unless the watchdog has worse news.
     pub health: watch::Sender<Health>,
+    pub watchdog: Watchdog,
+    diagnosis: Mutex<Health>,
     /// Held during an examination. It has the time at which the last one began.
     examining: tokio::sync::Mutex<Option<Instant>>,
     streaks: Mutex<[Streak; 2]>,
@@ -37,25 +45,55 @@ impl Doctor {
         self.streaks.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn diagnosis(&self) -> MutexGuard<'_, Health> {
+        self.diagnosis.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Returns what hangs, as soon as anything does.
+    pub async fn until_stuck(&self) -> String {
+        let mut health = self.health.subscribe();
+        loop {
+            let complaint = stuck_on(&health.borrow_and_update());
+            if let Some(complaint) = complaint {
+                return complaint;
+            }
+            drop(health.changed().await);
+        }
+    }
+
     /// Takes in how a task ended. If that points at the machine, this returns once the health is up to date.
-    pub async fn hear(&self, host: &Arc<Host>, run: &str, runtime: Runtime, ending: Ending, message: &str) {
-        self.streaks()[usize::from(runtime == Runtime::Container)].record(
-            run,
-            ending,
-            message,
-            Instant::now(),
-        );
+    pub async fn hear(&self, host: &Arc<Host>, run: &Run, runtime: Runtime, ending: Ending, message: &str) {
+        let streak = usize::from(runtime == Runtime::Container);
+        self.streaks()[streak].record(run, ending, message, Instant::now());
         if matches!(ending, Ending::RuntimeError | Ending::DiskFailure) {
-            self.examine(host).await;
+            tokio::select! {
+                biased;
+                _ = self.until_stuck() => {}
+                () = self.examine(host) => {}
+            }
         }
     }
 
     /// Returns when the data directory has been wiped, which calls for a fresh start.
     pub async fn attend(&self, host: &Arc<Host>) {
+        // Apart from the examinations, which can hang themselves.
+        let watch_for_hangs = async {
+            loop {
+                sleep(DISK_INTERVAL).await;
+                self.publish();
+            }
+        };
+        tokio::select! {
+            () = self.examine_until_wiped(host) => {}
+            () = watch_for_hangs => {}
+        }
+    }
+
+    async fn examine_until_wiped(&self, host: &Arc<Host>) {
         let (mut pause, mut due) = (DISK_INTERVAL, Instant::now());
-        while !host.data_dir.is_wiped() {
+        while probe_disk(host, |host| host.data_dir.is_wiped()).await != Some(true) {
             sleep(DISK_INTERVAL).await;
-            let health = self.health.borrow().clone();
+            let health = self.diagnosis().clone();
             let was_disk = health.reasons.last().is_some_and(|link| link.reason == Reason::DiskFailure);
             if health == Health::default() {
                 pause = DISK_INTERVAL;
@@ -72,25 +110,42 @@ impl Doctor {
     /// Those who ask while one examination is under way share the next.
     pub async fn examine(&self, host: &Arc<Host>) {
         let asked = Instant::now();
-        let mut began = self.examining.lock().await;
-        if began.is_some_and(|began| began > asked) {
+        let mut last_began = self.examining.lock().await;
+        if last_began.is_some_and(|began| began > asked) {
             return;
         }
-        *began = Some(Instant::now());
-        let before = self.health.borrow().clone();
-        let health = self.diagnose(host, &before).await;
+        let began = Instant::now();
+        let before = self.diagnosis().clone();
+        let mut diagnosis = self.diagnose(host, &before).await;
         // The free bytes in a message change all the time, and are not worth a write each.
-        let gist = |health: &Health| (health.reasons.to_string(), health.container_problem.clone());
-        if gist(&health) != gist(&before) {
-            match (&health.reasons, &health.container_problem) {
-                (reasons, _) if !reasons.is_empty() => {
-                    tracing::warn!("taking no work: {}", reasons.in_full())
-                }
-                (_, Some(problem)) => tracing::info!("running processes, but no containers: {problem}"),
-                _ => tracing::info!("healthy again"),
-            }
-            self.health.send_replace(health);
+        if diagnosis.reasons.to_string() == before.reasons.to_string() {
+            diagnosis.reasons = before.reasons;
         }
+        *self.diagnosis() = diagnosis;
+        *last_began = Some(began);
+        self.publish();
+    }
+
+    /// Brings [`Self::health`] up to date.
+    pub fn publish(&self) {
+        let diagnosis = self.diagnosis();
+        let mut health = diagnosis.clone();
+        let overdue = self.watchdog.overdue(Instant::now());
+        if let Some((wait, _)) = overdue {
+            health.reasons = Chain::from(wait.complaint()).under(Reason::AgentUnhealthy, "");
+        }
+        if health == *self.health.borrow() {
+            return;
+        }
+        let task = overdue.and_then(|(_, task)| task).map(tracing::field::display);
+        match (&health.reasons, &health.container_problem) {
+            (reasons, _) if !reasons.is_empty() => {
+                tracing::warn!(task, "taking no work: {}", reasons.in_full())
+            }
+            (_, Some(problem)) => tracing::info!("running processes, but no containers: {problem}"),
+            _ => tracing::info!("healthy again"),
+        }
+        self.health.send_replace(health);
     }
 
     async fn diagnose(&self, host: &Arc<Host>, before: &Health) -> Health {
@@ -117,7 +172,20 @@ impl Doctor {
     }
 }
 
-async fn disk_trouble(host: &Host, margin: u64) -> Option<String> {
-    let directory = host.data_dir.path().to_owned();
-    spawn_blocking(move || disk::trouble(&directory, margin)).await.ok().flatten()
+/// What hangs, if anything does.
+pub fn stuck_on(health: &Health) -> Option<String> {
+    health.reasons.last().filter(|link| link.reason == Reason::Stuck).map(|link| link.message.clone())
+}
+
+async fn disk_trouble(host: &Arc<Host>, margin: u64) -> Option<String> {
+    probe_disk(host, move |host| disk::trouble(host.data_dir.path(), margin)).await.flatten()
+}
+
+async fn probe_disk<T: Send + 'static>(
+    host: &Arc<Host>,
+    probe: impl FnOnce(&Host) -> T + Send + 'static,
+) -> Option<T> {
+    let _waiting = host.doctor.watchdog.begin(Wait::Disk, None);
+    let host = host.clone();
+    spawn_blocking(move || probe(&host)).await.ok()
 }

@@ -9,27 +9,40 @@ use crds::Ending;
 
 /// Fewer runs than this could be at fault themselves, and must not take the agent from everyone else.
 const RUNS: usize = 3;
+/// Nor must one tenant, who can start any number of runs.
+const RUNS_PER_NAMESPACE: usize = RUNS - 1;
 const FIRST_REST: Duration = Duration::from_secs(30);
 const LONGEST_REST: Duration = Duration::from_secs(600);
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Run {
+    pub namespace: String,
+    pub id: String,
+}
 
 #[derive(Default)]
 pub struct Streak {
     /// The runs whose tasks the runtime has failed since one last ran.
-    runs: BTreeSet<String>,
+    runs: BTreeSet<Run>,
     rests: u32,
     resting: Option<(Instant, String)>,
 }
 
 impl Streak {
-    pub fn record(&mut self, run: &str, ending: Ending, message: &str, now: Instant) {
+    pub fn record(&mut self, run: &Run, ending: Ending, message: &str, now: Instant) {
+        let neighbours = self.runs.iter().filter(|other| other.namespace == run.namespace).count();
+        let counts = neighbours < RUNS_PER_NAMESPACE && self.complaint(now).is_none();
         match ending {
-            Ending::RuntimeError if self.complaint(now).is_none() => drop(self.runs.insert(run.into())),
+            Ending::RuntimeError if counts => drop(self.runs.insert(run.clone())),
             Ending::Completed | Ending::NonZeroExit => *self = Self::default(),
             _ => {}
         }
         if self.runs.len() >= RUNS {
             let rest = LONGEST_REST.min(FIRST_REST * 2u32.pow(self.rests.min(8)));
-            let complaint = format!("tasks of {RUNS} Jobs in a row could not be set up; the last: {message}");
+            // The message is one tenant's, and every tenant can read the complaint.
+            tracing::warn!("the last of the tasks that could not be set up: {message}");
+            let complaint =
+                format!("tasks of {RUNS} Jobs in a row could not be set up; the agent's log has more");
             *self =
                 Self { runs: BTreeSet::new(), rests: self.rests + 1, resting: Some((now + rest, complaint)) };
         }
@@ -45,13 +58,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn failures_of_several_runs_in_a_row_earn_a_growing_rest() {
+    fn failures_of_several_tenants_in_a_row_earn_a_growing_rest() {
         let (mut streak, start) = (Streak::default(), Instant::now());
         let at = |seconds| start + Duration::from_secs(seconds);
         let mut fail = |runs: &str, now| {
             for run in runs.split(' ') {
                 streak.record(
-                    run,
+                    &Run { namespace: run[..1].into(), id: run.into() },
                     if run == "ok" { Ending::Completed } else { Ending::RuntimeError },
                     "",
                     at(now),
@@ -63,5 +76,7 @@ mod tests {
         assert_eq!(fail("a b c", 0), 30);
         assert_eq!(fail("a b c", 30), 60);
         assert_eq!(fail("ok a b c", 90), 30);
+        assert_eq!(fail("ok a1 a2 a3 a4 a5 a6", 120), 0);
+        assert_eq!(fail("b", 120), 30);
     }
 }

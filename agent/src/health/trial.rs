@@ -14,7 +14,7 @@ use crate::{
     host::Host,
     images::Image,
     launch::Launch,
-    supervise::Executor,
+    supervise::Prepared,
 };
 
 /// Returns what is wrong. The trial's command does not exist, so getting as far as that is a pass.
@@ -49,12 +49,14 @@ async fn attempt(host: &Arc<Host>, uid: Uuid, image: Option<Image>) -> Result<()
             (Assignment { uid, name: "trial".into(), ..Assignment::default() }, Work::default());
         work.template.command = vec!["/dev/null/absent".into()];
         let launch = Launch::new(&task, &work, image.as_ref(), &host.setting)?;
-        Executor::start(&host.nursery, host.data_dir.trial(uid), &launch).doing("start an executor")
+        let prepared = Prepared::new(host.data_dir.trial(uid), &launch);
+        prepared.and_then(|prepared| prepared.start(&host.nursery)).doing("start an executor")
     });
     let executor = start.await.doing("start an executor")??;
     executor.relay_until_exit(watch::channel(None).1).await;
-    match host.chore(|host| executor.conclude(host.setting.boot_id)).await.doing("conclude a trial")?.1.cause
-    {
+    let conclusion =
+        host.chore(move |host| executor.conclude(host.setting.boot_id, host.setting.cgroup_of(uid)));
+    match conclusion.await.doing("conclude a trial")?.end.cause {
         Cause::Observed { ending, message } => Err(Failure::new(ending, message)),
         Cause::Stopped => Ok(()),
     }

@@ -10,23 +10,16 @@ mod root;
 mod seccomp;
 mod users;
 
-use std::{
-    collections::BTreeMap,
-    io::{PipeWriter, Write},
-    process,
-};
+use std::{collections::BTreeMap, io::PipeWriter, process};
 
 use nix::{
     sched::{CloneFlags, unshare},
-    sys::{
-        prctl,
-        signal::{SigSet, Signal},
-    },
+    sys::{prctl, signal::Signal},
     unistd::{self, Pid},
 };
 
 use super::{
-    exit,
+    init,
     spawn::{self, Pipes},
     sys,
 };
@@ -53,13 +46,9 @@ pub fn start(
     let mut env = BTreeMap::from([("HOME".into(), home), ("HOSTNAME".into(), container.hostname.clone())]);
     env.extend(launch.env.clone());
     match spawn::start_commands(launch, &env, Some(&user), pipes, || Ok(())) {
-        Ok(main) => be_init(main, container.stop_signal.try_into().unwrap_or(Signal::SIGTERM), exit),
+        Ok(main) => init::run(main, container.stop_signal.try_into().unwrap_or(Signal::SIGTERM), exit),
         Err(_) => process::exit(1),
     }
-}
-
-fn init_signals() -> SigSet {
-    [Signal::SIGCHLD, Signal::SIGTERM].into_iter().collect()
 }
 
 /// Returns the command's user, and its home.
@@ -70,7 +59,7 @@ fn build(
     output: &PipeWriter,
 ) -> Result<(User, String), Failure> {
     prctl::set_pdeathsig(Signal::SIGKILL).doing("tie the container to its executor")?;
-    init_signals().thread_block().doing("block signals")?;
+    init::signals().thread_block().doing("block signals")?;
     spawn::leave_executor(launch, output)?;
     let namespaces = CloneFlags::CLONE_NEWNS
         | CloneFlags::CLONE_NEWIPC
@@ -82,17 +71,4 @@ fn build(
     confine::drop_privileges().doing("drop privileges")?;
     seccomp::install().doing("install the system call filter")?;
     Ok(user)
-}
-
-/// Passes SIGTERM on as `stop`, reaps orphans, and tells how the command ended.
-fn be_init(main: Pid, stop: Signal, mut exit: PipeWriter) -> ! {
-    loop {
-        if init_signals().wait() == Ok(Signal::SIGTERM) {
-            exit::signal(main, stop);
-        }
-        if let Ok(Some(ending)) = exit::reap(main) {
-            drop(serde_json::to_vec(&ending).map(|told| exit.write_all(&told)));
-            process::exit(0);
-        }
-    }
 }

@@ -1,1 +1,0 @@
-//! How an agent follows and stops tasks when its machine is in trouble.
