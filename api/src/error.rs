@@ -40,6 +40,9 @@ pub enum ApiError {
     Invalid(&'static Kind, String, Vec<FieldError>),
     #[error("{} {:?} is invalid: {}: {FROZEN}", .0.name, .1, .2)]
     Frozen(&'static Kind, String, &'static str),
+    /// The field, and why it cannot be set.
+    #[error("{} {:?} is invalid: {}: {}", .0.name, .1, .2, .3)]
+    Premature(&'static Kind, String, String, String),
     #[error("Apply failed, because other managers own fields that it would change: {}", listed(.0))]
     FieldConflicts(Vec<Conflict>),
     #[error("the patch cannot be applied: {0}")]
@@ -50,6 +53,8 @@ pub enum ApiError {
     UnsupportedMediaType { given: String, wanted: &'static str },
     #[error("the request is larger than {0} bytes")]
     TooLarge(usize),
+    #[error("the store takes no write of this size: {0}")]
+    TooLargeToStore(CommitError),
     #[error("too old resource version: {}; list again, and watch from there", .0.0)]
     Expired(#[from] Expired),
     #[error("{0}")]
@@ -72,7 +77,10 @@ fn joined(errors: &[FieldError]) -> String {
 
 impl From<CommitError> for ApiError {
     fn from(error: CommitError) -> Self {
-        Self::Unavailable(error.to_string())
+        match error {
+            CommitError::TooLarge => Self::TooLargeToStore(error),
+            _ => Self::Unavailable(error.to_string()),
+        }
     }
 }
 
@@ -85,12 +93,14 @@ impl ApiError {
             Self::NoRoute | Self::Missing(_) | Self::NotFound(..) => (StatusCode::NOT_FOUND, "NotFound"),
             Self::AlreadyExists(..) | Self::Taken(_) => (StatusCode::CONFLICT, "AlreadyExists"),
             Self::Conflict(..) | Self::FieldConflicts(_) => (StatusCode::CONFLICT, "Conflict"),
-            Self::Invalid(..) | Self::Frozen(..) | Self::BadPatch(_) => {
+            Self::Invalid(..) | Self::Frozen(..) | Self::Premature(..) | Self::BadPatch(_) => {
                 (StatusCode::UNPROCESSABLE_ENTITY, "Invalid")
             }
             Self::MethodNotAllowed(_) => (StatusCode::METHOD_NOT_ALLOWED, "MethodNotAllowed"),
             Self::UnsupportedMediaType { .. } => (StatusCode::UNSUPPORTED_MEDIA_TYPE, "UnsupportedMediaType"),
-            Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "RequestEntityTooLarge"),
+            Self::TooLarge(_) | Self::TooLargeToStore(_) => {
+                (StatusCode::PAYLOAD_TOO_LARGE, "RequestEntityTooLarge")
+            }
             Self::Expired(_) => (StatusCode::GONE, "Expired"),
             Self::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, "ServiceUnavailable"),
             Self::Unreadable(_) => (StatusCode::INTERNAL_SERVER_ERROR, "StorageReadError"),
@@ -117,10 +127,9 @@ impl ApiError {
                 status["details"] =
                     json!({"name": name, "group": kind.group(), "kind": kind.name, "causes": causes});
             }
-            Self::Frozen(kind, name, field) => {
-                let cause = json!({"reason": "FieldValueForbidden", "message": FROZEN, "field": field});
-                status["details"] =
-                    json!({"name": name, "group": kind.group(), "kind": kind.name, "causes": [cause]});
+            Self::Frozen(kind, name, field) => status["details"] = forbidden_field(kind, name, field, FROZEN),
+            Self::Premature(kind, name, field, why) => {
+                status["details"] = forbidden_field(kind, name, field, why)
             }
             Self::FieldConflicts(conflicts) => {
                 let causes = conflicts.iter().map(|Conflict { manager, field }| {
@@ -132,6 +141,11 @@ impl ApiError {
         }
         status
     }
+}
+
+fn forbidden_field(kind: &Kind, name: &str, field: &str, message: &str) -> Value {
+    let cause = json!({"reason": "FieldValueForbidden", "message": message, "field": field});
+    json!({"name": name, "group": kind.group(), "kind": kind.name, "causes": [cause]})
 }
 
 fn cause(FieldError { path, problem }: &FieldError) -> Value {

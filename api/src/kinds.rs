@@ -4,8 +4,8 @@ use std::{fmt, sync::Arc};
 
 use bytes::Bytes;
 use crds::{
-    Agent, ConfigMap, CronJob, Event, Job, Namespace, NamespacePhase, Node, Pod, Quota, Resource, Secret,
-    Task, Time,
+    Agent, ConfigMap, CronJob, Event, Job, Namespace, NamespacePhase, Node, Pod, Quota, Reason, Resource,
+    Secret, Stop, Task,
 };
 use jiff::Timestamp;
 use records::Unreadable;
@@ -17,8 +17,10 @@ use crate::{
     error::Result,
     objects::{
         admission::{self, Admitted, Submission},
+        authorship,
         columns::{self, Column, Tabular},
         projection,
+        removal::{self, Removal},
     },
     unreadable::stand_in,
 };
@@ -87,6 +89,14 @@ pub trait Served: Resource + Tabular {
     /// Sets the parts of a submitted object that are not the client's to write.
     fn settle(&mut self, _current: Option<Self>) {}
 
+    /// Notes who made a write. Returns a warning if the write stops another user's work.
+    fn attribute(&mut self, _current: Option<&Self>, _user: &str) -> Option<String> {
+        None
+    }
+
+    /// What a delete with no grace period adds to the mark.
+    fn stop_by_force(&mut self) {}
+
     /// A field that differs from the stored object's, though it may not.
     fn frozen_field(&self, _current: &Self) -> Option<&'static str> {
         None
@@ -101,6 +111,10 @@ impl Served for Job {
     fn settle(&mut self, current: Option<Self>) {
         self.status = current.map(|job| job.status).unwrap_or_default();
     }
+
+    fn attribute(&mut self, current: Option<&Self>, user: &str) -> Option<String> {
+        authorship::attribute(self, current, user)
+    }
 }
 
 impl Served for Task {
@@ -113,6 +127,13 @@ impl Served for Task {
 
     fn settle(&mut self, current: Option<Self>) {
         self.status = current.map(|task| task.status).unwrap_or_default();
+    }
+
+    fn stop_by_force(&mut self) {
+        if self.status.state.is_live() {
+            let deleted = || Stop::new(Reason::Deleted, "the Task was deleted with no grace period");
+            self.spec.stop.get_or_insert_with(deleted).force = true;
+        }
     }
 }
 
@@ -137,6 +158,13 @@ impl Served for CronJob {
 
     fn settle(&mut self, current: Option<Self>) {
         self.status = current.map(|cron_job| cron_job.status).unwrap_or_default();
+    }
+
+    fn attribute(&mut self, current: Option<&Self>, user: &str) -> Option<String> {
+        if current.is_none_or(|current| !self.has_spec_of(current)) {
+            self.status.submitted_by = user.into();
+        }
+        None
     }
 }
 
@@ -254,8 +282,7 @@ pub struct Kind {
     /// What is sent in the place of a stored value that does not.
     pub stand_in: fn(&Entry, &Unreadable) -> Bytes,
     pub admit: fn(Submission) -> Result<Admitted>,
-    /// A stored object after a delete that may add a finalizer: marked, or `None` if it can go at once.
-    pub after_delete: fn(&[u8], Option<&str>, Time) -> Option<Bytes>,
+    pub after_delete: fn(&Entry, Removal) -> Result<Option<Bytes>, Unreadable>,
 }
 
 impl Kind {
@@ -279,7 +306,7 @@ impl Kind {
             verify: verify::<R>,
             stand_in: stand_in::<R>,
             admit: admission::admit::<R>,
-            after_delete: admission::after_delete::<R>,
+            after_delete: removal::after_delete::<R>,
         }
     }
 

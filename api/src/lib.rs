@@ -15,6 +15,7 @@ mod log_level;
 mod logs;
 mod metrics;
 mod namespaces;
+mod object_limits;
 mod objects;
 mod openapi;
 mod plan;
@@ -129,6 +130,7 @@ impl Server {
             never = app.metrics.time_placements(&app.store) => never,
             never = app.inspector.follow() => never,
             never = collector::run(&app.store) => never,
+            never = object_limits::publish(&app.store) => never,
             never = events::run(&app.store, app.store.version()) => never,
         })
     }

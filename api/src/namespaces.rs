@@ -36,8 +36,10 @@ pub async fn ensure_default(store: &Store) -> Result<(), CommitError> {
 /// Makes `txn` depend on the namespace staying active.
 pub fn require_active(store: &Store, name: &str, txn: &mut Txn) -> Result<()> {
     let entry = Scope { kind: &NAMESPACE, namespace: None }.get(store, name)?;
-    let namespace = records::decode::<Namespace>(&entry.key, &entry.value);
-    if namespace.is_some_and(|it| it.metadata.deletion_timestamp.is_some()) {
+    let metadata = records::read::<Namespace>(&entry.key, &entry.value)
+        .map(|namespace| namespace.metadata)
+        .or_else(|unreadable| records::salvage_metadata(&entry.value).ok_or(unreadable))?;
+    if metadata.deletion_timestamp.is_some() {
         return Err(ApiError::Forbidden(format!(
             "the namespace {name} is being deleted, and takes no new objects"
         )));
@@ -75,7 +77,8 @@ async fn delete_unchanged(store: &Store, scope: Scope<'_>, entry: Entry) -> Resu
         DeleteOptions { preconditions, ..Default::default() },
     );
     match delete::delete(store, scope, name, &options).await {
-        Ok(_) | Err(ApiError::NotFound(..) | ApiError::Conflict(..)) => Ok(()),
+        // An unreadable object with finalizers holds the namespace, as a readable one would.
+        Ok(_) | Err(ApiError::NotFound(..) | ApiError::Conflict(..) | ApiError::Forbidden(_)) => Ok(()),
         Err(error) => Err(error),
     }
 }

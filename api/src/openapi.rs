@@ -81,7 +81,7 @@ fn describe(kind: &Kind, document: &mut Value) {
     }
     let writing = &["dryRun", "fieldManager", "fieldValidation"][..];
     let patching = &[writing, &["force"]].concat()[..];
-    let deleting = &["dryRun", "propagationPolicy"][..];
+    let deleting = &["dryRun", "gracePeriodSeconds", "propagationPolicy"][..];
     let deleting_many = &[deleting, &["labelSelector", "fieldSelector"]].concat()[..];
     let listing = &["labelSelector", "fieldSelector", "limit", "continue", "resourceVersion", "watch"][..];
 

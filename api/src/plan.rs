@@ -38,7 +38,7 @@ pub async fn answer(
     let proposal: Proposal = serde_json::from_value(body::object(request).await?).map_err(malformed)?;
     let mut changes = Vec::new();
     for object in proposal.put {
-        changes.push(put(&app.store, &identity, object)?);
+        changes.push(put(&app, &identity, object)?);
     }
     for object in &proposal.delete {
         changes.extend(delete(&app.store, &identity, object)?);
@@ -78,18 +78,24 @@ fn scope<'a>(identity: &Identity, verb: Verb, object: &Value, metadata: &'a Obje
     Ok(Scope { kind, namespace })
 }
 
-fn put(store: &Store, identity: &Identity, manifest: Value) -> Result<Change> {
+fn put(app: &App, identity: &Identity, manifest: Value) -> Result<Change> {
     let metadata = metadata(&manifest)?;
     let scope = scope(identity, Verb::Update, &manifest, &metadata)?;
     let admitted = (scope.kind.admit)(Submission {
         scope,
         manifest,
-        current: store.get(&scope.key(&metadata.name)).as_ref(),
+        is_patched: false,
+        current: app.store.get(&scope.key(&metadata.name)).as_ref(),
         author: &Author { manager: "muster", subresource: "", intent: Intent::Update },
+        user: &identity.to_string(),
         unknown_fields: UnknownFields::Refuse,
         now: Time::whole_seconds(Timestamp::now()),
         random: Uuid::new_v4(),
     })?;
+    admitted
+        .later_fields
+        .iter()
+        .try_for_each(|field| field.require(&app.roster, scope.kind, &admitted.name))?;
     Ok((scope.key(&admitted.name).to_string(), Some(admitted.stored.into())))
 }
 

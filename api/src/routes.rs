@@ -51,6 +51,7 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/log-level", get(log_level::current).put(log_level::set).layer(on_every_server))
         .route("/log-level/{agent}", get(log_level::of_agent).put(log_level::set_on_agent).layer(on_leader))
         .route("/servers", get(servers::list))
+        .route("/servers/{address}", delete(servers::forget))
         .route("/tokens", get(tokens::list).post(tokens::create))
         .route("/tokens/{name}", delete(tokens::revoke))
         .route("/rotate/{token}", post(tokens::rotate))

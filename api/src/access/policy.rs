@@ -43,6 +43,7 @@ impl<'a> Action<'a> {
         match path.split('/').nth(1).unwrap_or_default() {
             _ if path == link::PATH => Self::Link,
             "api" | "apis" | "openapi" | "plan" | "version" => Self::Discover,
+            "servers" if path != "/servers" => Self::Operate,
             "metrics" | "servers" => Self::Observe,
             "tokens" => Self::ManageTokens(identity.grant().and_then(|grant| grant.namespace.as_deref())),
             _ => Self::Operate,

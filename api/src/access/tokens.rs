@@ -12,14 +12,17 @@ use crds::{NameRule, Problem, Time};
 use jiff::Timestamp;
 use protocol::{
     Secret,
-    access::{Grant, TokenRequest},
+    access::{Grant, Role, TokenRequest},
 };
 use records::keys::{self, CREDENTIALS, TOKENS};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use store::{Entry, Store, Txn};
 
-use super::{Action, Credentials, Identity, Written, files, identity::ADMINISTRATOR};
+use super::{
+    Action, Credentials, Identity, Written, files,
+    identity::{ADMINISTRATOR, administrator},
+};
 use crate::{
     App,
     error::{ApiError, Result},
@@ -39,6 +42,14 @@ pub struct StoredToken {
 impl StoredToken {
     fn of(entry: &Entry) -> Option<Self> {
         records::decode(&entry.key, &entry.value)
+    }
+
+    /// Stands for an unreadable one. It has no namespace, so only the cluster's administrators can revoke it.
+    fn void(name: &str) -> Self {
+        Self {
+            grant: Grant { name: name.into(), role: Role::View, ..administrator() },
+            fingerprint: String::new(),
+        }
     }
 
     /// The one that a token claims to be.
@@ -118,8 +129,9 @@ pub async fn revoke(
     Path(name): Path<String>,
 ) -> Result<Json<Grant>> {
     let attempt = || {
+        let found = app.store.get(&keys::token(&name));
         let found =
-            app.store.get(&keys::token(&name)).and_then(|entry| Some((StoredToken::of(&entry)?, entry)));
+            found.map(|entry| (StoredToken::of(&entry).unwrap_or_else(|| StoredToken::void(&name)), entry));
         let Some((token, entry)) = found.filter(|(token, _)| token.is_managed_by(&identity)) else {
             let advice = if name == ADMINISTRATOR { "; use `muster token rotate admin`" } else { "" };
             return Err(ApiError::Missing(format!("there is no token named {name:?} to revoke{advice}")));
@@ -141,8 +153,10 @@ pub async fn rotate(State(app): State<Arc<App>>, Path(which): Path<String>) -> R
             "admin" => next.administrator_token = Secret::generate(),
             _ => return Err(ApiError::NoRoute),
         }
+        let stored = app.store.get(CREDENTIALS).map(|entry| entry.value).unwrap_or_default();
+        let value = records::edit(CREDENTIALS, &stored, |stored: &mut Credentials| stored.clone_from(&next))?;
         let mut txn = Txn::default();
-        txn.check(CREDENTIALS.into(), Some(version)).put(CREDENTIALS.into(), records::encode(&next));
+        txn.check(CREDENTIALS.into(), Some(version)).put(CREDENTIALS.into(), value);
         Ok(Attempt { txn, outcome: next })
     };
     let (credentials, _) = transact(&app.store, attempt).await?;

@@ -147,7 +147,7 @@ async fn perform(store: &Store, object: &Object, step: Step) -> Result<Later> {
 async fn set_metadata(store: &Store, object: &Object, field: &str, value: Value) -> Result<()> {
     let patch = json!({"metadata": {"resourceVersion": object.version.to_string(), field: value}});
     let options = &Options::default();
-    let writer =
-        Writer { store, scope: object.scope(), options, manager: "muster-collector", subresource: None };
+    let manager = "muster-collector";
+    let writer = Writer { store, scope: object.scope(), options, manager, subresource: None, caller: None };
     writer.update(&object.metadata.name, Edit::Merge(patch)).await.map(drop)
 }

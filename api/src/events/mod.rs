@@ -10,7 +10,7 @@ use std::{collections::HashMap, convert::Infallible, time::Duration};
 use crds::{Event, Time};
 use jiff::Timestamp;
 use records::keys;
-use store::{CommitError, Expired, Key, Store, Txn, Version};
+use store::{CommitError, Entry, Expired, Key, Store, Txn, Version};
 use tokio::time::{sleep, timeout};
 
 use self::ledger::{Ledger, MAX_EVENTS};
@@ -111,7 +111,11 @@ fn additions(store: &Store, events: &[(Key, Event)]) -> Option<Txn> {
         if stored.as_ref().and_then(version) < version(event)
             && namespaces::require_active(store, namespace, &mut txn).is_ok()
         {
-            let value = records::encode(&repeating(stored.as_ref(), event.clone()));
+            let event = repeating(stored.as_ref(), event.clone());
+            // An unreadable Event holds nothing but a count that the new one lacks.
+            let edit =
+                |entry: &Entry| records::edit(key, &entry.value, |it: &mut Event| it.clone_from(&event)).ok();
+            let value = entry.as_ref().and_then(edit).unwrap_or_else(|| records::encode(&event));
             txn.check(key.clone(), entry.map(|entry| entry.version)).put(key.clone(), value);
         }
     }

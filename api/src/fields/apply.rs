@@ -9,7 +9,7 @@ use super::{Author, Owners, field_schema, has_identities, identity, key_fields, 
 /// The object as it is after `author` has applied `manifest`. It is yet to be validated.
 pub fn apply(mut object: Value, manifest: &Value, schema: &Value, author: &Author) -> Value {
     let (ours, mut kept) = Owners::of(&object).split(author);
-    kept.add(&FieldSet::of(manifest, schema));
+    kept.add(&ours.after_apply(manifest, schema));
     let dropped = ours.without(&kept);
     merge(&mut object, manifest, schema);
     prune(&mut object, schema, &dropped, Some(&kept), &["metadata"]);

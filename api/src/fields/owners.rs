@@ -87,12 +87,18 @@ impl Owners {
         owners.collect::<Option<_>>().map(Self)
     }
 
-    pub fn encode(self) -> Vec<ManagedFields> {
+    pub fn write_into(self, object: &mut Value) {
         let entries = self.0.into_iter().filter(|owner| !owner.fields.is_empty()).map(|mut owner| {
             owner.entry.fields_v1 = owner.fields.encode();
             owner.entry
         });
-        entries.collect()
+        let entries: Vec<_> = entries.collect();
+        let Some(metadata) = object["metadata"].as_object_mut() else { return };
+        if entries.is_empty() {
+            metadata.shift_remove("managedFields");
+        } else {
+            metadata.insert("managedFields".into(), json!(entries));
+        }
     }
 
     /// The author's fields, and everyone else's.
@@ -141,7 +147,7 @@ impl Owners {
         let owner = self.owner(author, api_version, now);
         match author.intent {
             Intent::Update => owner.fields.add(&changed),
-            Intent::Apply { manifest, .. } => owner.fields = FieldSet::of(manifest, schema),
+            Intent::Apply { manifest, .. } => owner.fields = owner.fields.after_apply(manifest, schema),
         }
         if !touched.is_empty() {
             owner.entry.time = Some(now);

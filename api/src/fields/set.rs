@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde_json::{Map, Value};
 
-use super::parts;
+use super::{field_schema, parts};
 
 /// Far deeper than any kind. A client can write `managedFields`, and the result must stay readable.
 const MAX_DEPTH: usize = 32;
@@ -25,6 +25,29 @@ impl FieldSet {
     /// All the fields of an object.
     pub fn of(object: &Value, schema: &Value) -> Self {
         Self::changed(&Value::Null, object, schema)
+    }
+
+    /// What a manager that owns this set owns once it has applied a manifest. A field of a newer release stays
+    /// its own for as long as the manifest has it.
+    pub fn after_apply(&self, manifest: &Value, schema: &Value) -> Self {
+        let mut owned = Self::of(manifest, schema);
+        owned.add(&self.unknown_in(manifest, schema));
+        owned
+    }
+
+    fn unknown_in(&self, value: &Value, schema: &Value) -> Self {
+        let Some(known) = parts(value, schema) else { return Self::default() };
+        let beneath_known = known.into_iter().filter_map(|part| {
+            let child = self.child(&part.step)?.unknown_in(part.value, part.schema);
+            Some((part.step, child))
+        });
+        let fields = value.as_object().into_iter().flat_map(Map::keys);
+        let unknown = fields.filter(|name| field_schema(schema, name).is_none()).filter_map(|name| {
+            let step = format!("f:{name}");
+            let child = self.child(&step)?.clone();
+            Some((step, child))
+        });
+        Self::from_parts(false, beneath_known.chain(unknown))
     }
 
     /// The fields of `new` that `old` lacks, or has another value for.

@@ -3,27 +3,33 @@
 use std::collections::HashSet;
 
 use bytes::Bytes;
-use crds::{Caution, FieldError, FieldPath, ObjectMeta, Time, UnknownFields};
+use crds::{Caution, FieldError, FieldPath, ObjectMeta, Problem, Time, UnknownFields};
+use records::Unknown;
 use serde_json::{Value, json};
 use store::Entry;
 use uuid::Uuid;
 
 use super::{
     Scope,
-    delete::{FOREGROUND, ORPHAN},
+    inherited::{self, Inherited},
 };
 use crate::{
     error::{ApiError, Result},
     fields::{Author, Owners},
     kinds::Served,
+    servers::LaterField,
+    unreadable::STAND_IN_ANNOTATION,
 };
 
 pub struct Submission<'a> {
     pub scope: Scope<'a>,
     pub manifest: Value,
-    /// The object that it is to replace.
+    /// Whether the manifest was made from the current object, so that a field which it lacks was taken out.
+    pub is_patched: bool,
+    /// The object that it is to replace, which may be unreadable.
     pub current: Option<&'a Entry>,
     pub author: &'a Author<'a>,
+    pub user: &'a str,
     pub unknown_fields: UnknownFields,
     pub now: Time,
     /// For a new object's uid, and for a generated name.
@@ -35,13 +41,29 @@ pub struct Admitted {
     pub stored: Bytes,
     pub dropped: Vec<FieldError>,
     pub cautions: Vec<Caution>,
+    /// What the write does to another user's work.
+    pub effect: Option<String>,
+    /// Those of the fields that it sets which not every release has.
+    pub later_fields: Vec<&'static LaterField>,
     /// It had been deleted, and its last finalizer is gone.
     pub released: bool,
 }
 
 pub fn admit<R: Served>(submission: Submission) -> Result<Admitted> {
-    let Submission { scope, mut manifest, current, author, unknown_fields, now, random } = submission;
-    if let Some(fields) = manifest.as_object_mut().filter(|_| current.is_some() || !R::TAKES_FIRST_STATUS) {
+    let Submission { scope, mut manifest, is_patched, current, author, user, unknown_fields, now, random } =
+        submission;
+    if !manifest["metadata"]["annotations"][STAND_IN_ANNOTATION].is_null() {
+        return Err(ApiError::BadRequest(format!(
+            "the annotation {STAND_IN_ANNOTATION} marks what is shown in the place of an unreadable object; send \
+             the object's own manifest"
+        )));
+    }
+    // A patch has been applied only to what is readable.
+    let readable = current.filter(|entry| is_patched || (scope.kind.verify)(entry).is_ok());
+    let before = readable
+        .map(|entry| records::read::<R>(&entry.key, &entry.value).map(|it| (entry, it)))
+        .transpose()?;
+    if let Some(fields) = manifest.as_object_mut().filter(|_| before.is_some() || !R::TAKES_FIRST_STATUS) {
         fields.shift_remove("status");
     }
     // Typed clients leave these out, since the path says them.
@@ -49,47 +71,122 @@ pub fn admit<R: Served>(submission: Submission) -> Result<Admitted> {
         fields.entry("apiVersion").or_insert(R::API_VERSION.into());
         fields.entry("kind").or_insert(R::KIND.into());
     }
-    let name = manifest["metadata"]["name"].as_str().unwrap_or_default().chars().take(253).collect();
-    let checked = crds::check::<R>(manifest, unknown_fields)
-        .map_err(|errors| ApiError::Invalid(scope.kind, name, errors))?;
-    let mut object = checked.object;
+    let inherited = before.as_ref().map(|(entry, _)| Inherited::new(&entry.value, &manifest));
+    // The size of an object that exists is judged below, where it is known whether it grows.
+    let is_excused = |error: &FieldError| {
+        inherited.as_ref().is_some_and(|inherited| is_about_size(error) || inherited.excuses::<R>(error))
+    };
+    let checked =
+        crds::check_excusing::<R>(manifest.clone(), unknown_fields, &is_excused).map_err(|errors| {
+            let name = manifest["metadata"]["name"].as_str().unwrap_or_default();
+            ApiError::Invalid(scope.kind, name.chars().take(253).collect(), errors)
+        })?;
 
-    let stored =
-        current.and_then(|entry| Some((records::decode::<R>(&entry.key, &entry.value)?, entry.version)));
-    let same_spec = stored.as_ref().is_some_and(|(stored, _)| object.has_spec_of(stored));
+    let mut object = checked.object;
+    let unknown = before.as_ref().and_then(|(entry, stored)| Unknown::of(&entry.value, stored));
+    let (old, stored) = match before {
+        Some((entry, stored)) => (records::read(&entry.key, &entry.value)?, Some(stored)),
+        None => (Value::Null, None),
+    };
+    identify(&mut object, scope, current, stored.as_ref(), now, random)?;
     let metadata = object.metadata_mut();
-    place_in(scope, metadata)?;
-    match &stored {
-        Some((stored, version)) => succeed(scope, metadata, stored.metadata(), *version, same_spec)?,
-        None => begin(metadata, now, random),
-    }
     let name = metadata.name.clone();
     let released = metadata.deletion_timestamp.is_some() && metadata.finalizers.is_empty() && !R::LINGERS;
-    let submitted_owners = std::mem::take(&mut metadata.managed_fields);
-
-    let stored = stored.map(|(stored, _)| stored);
+    let mut owners = Owners::submitted(std::mem::take(&mut metadata.managed_fields), &old);
     if let Some(field) = stored.as_ref().and_then(|stored| object.frozen_field(stored)) {
         return Err(ApiError::Frozen(scope.kind, name, field));
     }
-    let old = json!(stored);
-    object.settle(stored);
-    let new = json!(object);
-    let mut owners = Owners::submitted(submitted_owners, &old);
-    owners.record(author, (&old, &new), &crds::schema::<R>(), now).map_err(ApiError::FieldConflicts)?;
-    object.metadata_mut().managed_fields = owners.encode();
+    object.settle(stored.clone());
+    let effect = object.attribute(stored.as_ref(), user);
 
-    let stored = records::encode(&object);
-    // Defaults and managedFields have been added since the manifest was measured.
-    let is_shrinking = current.is_some_and(|entry| stored.len() <= entry.value.len());
-    let size = stored.len().saturating_sub(new["status"].to_string().len());
-    if let Some(problem) = crds::check_size::<R>(size).filter(|_| !is_shrinking) {
-        return Err(ApiError::Invalid(
-            scope.kind,
-            name,
-            vec![FieldError { path: FieldPath::default(), problem }],
-        ));
+    let mut new = json!(object);
+    if let Some((unknown, inherited)) = unknown.zip(inherited) {
+        new = with_unknown(&new, &unknown, is_patched.then_some(&manifest), &old)?;
+        inherited.put_back(&mut new);
     }
-    Ok(Admitted { name, stored, dropped: checked.dropped, cautions: Caution::about(&new), released })
+    owners.record(author, (&old, &new), &crds::schema::<R>(), now).map_err(ApiError::FieldConflicts)?;
+    owners.write_into(&mut new);
+
+    let stored = match current {
+        Some(entry) if new == old => entry.value.clone(),
+        _ => records::encode(&new),
+    };
+    // Defaults and managedFields have been added since the manifest was measured.
+    let size = size_without_status(&stored, &new);
+    let grows = !released && current.is_none_or(|entry| size > size_without_status(&entry.value, &old));
+    if let Some(problem) = crds::check_size::<R>(size).filter(|_| grows) {
+        let error = FieldError { path: FieldPath::default(), problem };
+        return Err(ApiError::Invalid(scope.kind, name, vec![error]));
+    }
+    Ok(Admitted {
+        name,
+        stored,
+        dropped: checked.dropped,
+        cautions: Caution::about(&new),
+        effect,
+        later_fields: LaterField::set_between(scope.kind, &old, &new),
+        released,
+    })
+}
+
+fn is_about_size(error: &FieldError) -> bool {
+    error.path.0.is_empty()
+        && matches!(error.problem, Problem::ObjectTooLarge { .. } | Problem::TooLong { .. })
+}
+
+fn size_without_status(encoded: &[u8], object: &Value) -> usize {
+    encoded.len().saturating_sub(object["status"].to_string().len())
+}
+
+/// Adds what this release does not understand of the old object, but for what a patch has taken out.
+fn with_unknown(
+    understood: &Value,
+    unknown: &Unknown,
+    patched: Option<&Value>,
+    old: &Value,
+) -> Result<Value> {
+    let mut whole: Value = records::read("", &unknown.restore(&records::encode(understood)))?;
+    let Some(patched) = patched else { return Ok(whole) };
+    let status = whole.as_object_mut().and_then(|fields| fields.shift_remove("status"));
+    let has_new_spec = whole
+        .get_mut("spec")
+        .is_some_and(|spec| inherited::drop_removed(spec, &understood["spec"], &patched["spec"]));
+    inherited::drop_removed(&mut whole, understood, patched);
+    if let Some(generation) = old["metadata"]["generation"].as_u64().filter(|_| has_new_spec) {
+        whole["metadata"]["generation"] = json!(generation + 1);
+    }
+    if let Some(status) = status {
+        whole["status"] = status;
+    }
+    Ok(whole)
+}
+
+/// Sets the metadata that is the server's. An object that replaces an unreadable one stays the same object if
+/// that one's metadata is whole, so that a Job keeps its run and its Tasks.
+fn identify<R: Served>(
+    object: &mut R,
+    scope: Scope,
+    current: Option<&Entry>,
+    stored: Option<&R>,
+    now: Time,
+    random: Uuid,
+) -> Result<()> {
+    let same_spec = stored.is_some_and(|stored| object.has_spec_of(stored));
+    let metadata = object.metadata_mut();
+    place_in(scope, metadata)?;
+    let Some(entry) = current else {
+        begin(metadata, now, random);
+        return Ok(());
+    };
+    let name = entry.key.rsplit('/').next().unwrap_or_default();
+    let salvaged = || records::salvage_metadata(&entry.value).filter(|it| it.name == name);
+    let old = stored.map(|stored| stored.metadata().clone()).or_else(salvaged).unwrap_or_else(|| {
+        let mut fresh = ObjectMeta::named(name);
+        begin(&mut fresh, now, random);
+        metadata.uid.clear();
+        fresh
+    });
+    succeed(scope, metadata, &old, entry.version, same_spec)
 }
 
 fn place_in(scope: Scope, metadata: &mut ObjectMeta) -> Result<()> {
@@ -140,20 +237,4 @@ fn succeed(
     new.generation = old.generation.map(|generation| generation + u64::from(!same_spec));
     (new.creation_timestamp, new.deletion_timestamp) = (old.creation_timestamp, old.deletion_timestamp);
     Ok(())
-}
-
-pub fn after_delete<R: Served>(stored: &[u8], finalizer: Option<&str>, now: Time) -> Option<Bytes> {
-    let mut object: R = records::decode(R::PLURAL, stored)?;
-    // A later delete can change its mind about the dependents.
-    let finalizers = &mut object.metadata_mut().finalizers;
-    if let Some(finalizer) = finalizer.filter(|wanted| !finalizers.iter().any(|it| it == wanted)) {
-        finalizers.retain(|it| it != FOREGROUND && it != ORPHAN);
-        finalizers.push(finalizer.into());
-    }
-    if object.metadata().finalizers.is_empty() && !R::LINGERS {
-        return None;
-    }
-    object.metadata_mut().deletion_timestamp.get_or_insert(now);
-    object.settle(Some(object.clone()));
-    Some(records::encode(&object))
 }

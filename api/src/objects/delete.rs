@@ -1,9 +1,10 @@
 //! Delete, of one object or of a collection. What becomes of dependents is up to the collector.
 
 use axum::{extract::Request, http::StatusCode, response::Response};
-use crds::{Namespace, Time};
+use crds::{Agent, AgentFeature, Namespace, Task, Time};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
+use records::Unreadable;
 use serde::Deserialize;
 use store::{Entry, Store};
 
@@ -11,12 +12,14 @@ use super::{
     Options, Scope, body,
     options::DryRun,
     read,
+    removal::Removal,
     view::{self, View},
-    write::{Attempt, replacing, transact},
+    write::{Attempt, replacing, transact, warn_of_effect},
 };
 use crate::{
     error::{ApiError, Result},
-    kinds::{Kind, NAMESPACE, Verb},
+    kinds::{AGENT, Kind, NAMESPACE, TASK, Verb},
+    servers::{FORCED_STOP, Roster},
 };
 
 /// The finalizer that holds an owner until its dependents are gone.
@@ -39,6 +42,7 @@ pub enum Propagation {
 pub struct DeleteOptions {
     pub preconditions: Option<Preconditions>,
     pub dry_run: Option<Vec<DryRun>>,
+    pub grace_period_seconds: Option<i64>,
     pub propagation_policy: Option<Propagation>,
     pub orphan_dependents: Option<bool>,
 }
@@ -56,6 +60,7 @@ impl DeleteOptions {
         let given = body::optional_object(request).await?.map(serde_json::from_value).transpose();
         let mut options: Self = given.map_err(body::unreadable)?.unwrap_or_default();
         options.dry_run.get_or_insert_default().extend(query.dry_run);
+        options.grace_period_seconds = options.grace_period_seconds.or(query.grace_period_seconds);
         options.propagation_policy = options.propagation_policy.or(query.propagation_policy);
         options.orphan_dependents = options.orphan_dependents.or(query.orphan_dependents);
         Ok(options)
@@ -90,16 +95,28 @@ pub async fn delete(store: &Store, scope: Scope<'_>, name: &str, options: &Delet
     }
     let finalizer = options.finalizer(scope.kind)?;
     let dry_run = options.dry_run.as_ref().is_some_and(|stages| !stages.is_empty());
+    let force = options.grace_period_seconds == Some(0);
     let ((current, marked), written) = transact(store, || {
-        let current = scope.get(store, name)?;
+        let current =
+            store.get(&scope.key(name)).ok_or_else(|| ApiError::NotFound(scope.kind, name.into()))?;
+        let has_uid =
+            |uid: &String| records::salvage_metadata(&current.value).is_some_and(|it| it.uid == *uid);
         if let Some(Preconditions { uid, resource_version }) = &options.preconditions
             && (resource_version.as_ref().is_some_and(|version| *version != current.version.to_string())
-                || uid.as_ref().is_some_and(|uid| view::as_value(&current)["metadata"]["uid"] != *uid))
+                || !uid.as_ref().is_none_or(has_uid))
         {
             return Err(ApiError::Conflict(scope.kind, name.into()));
         }
-        let marked =
-            (scope.kind.after_delete)(&current.value, finalizer, Time::whole_seconds(Timestamp::now()));
+        let removal = Removal { finalizer, force, now: Time::whole_seconds(Timestamp::now()) };
+        let kind = scope.kind;
+        let (current, marked) =
+            match (kind.verify)(&current).and_then(|()| (kind.after_delete)(&current, removal)) {
+                Ok(marked) => (current, marked),
+                Err(unreadable) => {
+                    require_removable(kind, &current.value, removal, &unreadable)?;
+                    (Entry { value: (kind.stand_in)(&current, &unreadable), ..current }, None)
+                }
+            };
         Ok(Attempt { txn: replacing(&current, marked.clone(), dry_run), outcome: (current, marked) })
     })
     .await?;
@@ -109,9 +126,57 @@ pub async fn delete(store: &Store, scope: Scope<'_>, name: &str, options: &Delet
     })
 }
 
-pub async fn one(store: &Store, scope: Scope<'_>, name: &str, options: &DeleteOptions) -> Result<Response> {
+/// An unreadable object cannot be marked, so it goes at once or not at all.
+fn require_removable(kind: &Kind, stored: &[u8], removal: Removal, unreadable: &Unreadable) -> Result<()> {
+    let is_held = removal.finalizer.is_some()
+        || records::salvage_metadata(stored).is_some_and(|metadata| !metadata.finalizers.is_empty());
+    let way_out = if *kind == NAMESPACE {
+        "so that what it holds is deleted too"
+    } else if is_held && !removal.force {
+        "or skip its finalizers with `kubectl delete --force`"
+    } else {
+        return Ok(());
+    };
+    Err(ApiError::Forbidden(format!("{unreadable}; mend it with `kubectl replace` first, {way_out}")))
+}
+
+pub async fn one(
+    store: &Store,
+    roster: &Roster,
+    scope: Scope<'_>,
+    name: &str,
+    options: &DeleteOptions,
+) -> Result<Response> {
     let entry = delete(store, scope, name, options).await?;
-    Ok(view::object(StatusCode::OK, &entry.value, Some(entry.version)))
+    let mut response = view::object(StatusCode::OK, &entry.value, Some(entry.version));
+    if let Some(seconds) = options.grace_period_seconds.filter(|_| *scope.kind == TASK)
+        && let Some(task) = records::decode::<Task>(&entry.key, &entry.value)
+        && let Some(cause) = why_grace_stays(store, roster, &task, seconds)
+    {
+        warn_of_effect(
+            &mut response,
+            &format!("task/{name} may take its whole stopGracePeriod, because {cause}"),
+        );
+    }
+    Ok(response)
+}
+
+/// Why a live Task does not get the grace period that a delete asks for, if it does not.
+fn why_grace_stays(store: &Store, roster: &Roster, task: &Task, seconds: i64) -> Option<String> {
+    let agent = store.get(&AGENT.key(None, &task.spec.agent));
+    let agent = agent.and_then(|entry| records::decode::<Agent>(&entry.key, &entry.value));
+    if !task.status.state.is_live() {
+        None
+    } else if seconds != 0 {
+        Some("a delete can only take all of it away, with --force --grace-period=0".into())
+    } else if agent.is_some_and(|agent| !AgentFeature::ForcedStop.is_in(&agent.status.features)) {
+        Some(format!("agent {} is of a release that cannot cut it short", task.spec.agent))
+    } else {
+        let lacking = roster.lacking(&FORCED_STOP.feature());
+        lacking
+            .first()
+            .map(|address| format!("the server at {address} is of a release that cannot cut it short"))
+    }
 }
 
 /// Deletes what a list with the same query would show, and answers with that list.

@@ -4,7 +4,7 @@ use crds::Secret;
 use json_patch::{Patch, PatchOperation};
 use serde_json::{Map, Value, json};
 
-use super::{body::MAX_BODY_BYTES, scale};
+use super::{Scope, body::MAX_BODY_BYTES, scale};
 use crate::{
     error::{ApiError, Result},
     fields::{self, Author, LAST_APPLIED},
@@ -44,6 +44,24 @@ impl Edit {
         }
         if *kind == SECRET {
             Secret::encode_string_data(manifest);
+        }
+        Ok(())
+    }
+
+    /// A whole object must be the one that the path names, whether that exists or not.
+    pub fn check_address(&self, scope: Scope, name: &str) -> Result<()> {
+        let metadata = match self {
+            Self::Replace(object) => &object["metadata"],
+            Self::Scale(edit) => return edit.check_address(scope, name),
+            _ => return Ok(()),
+        };
+        for (field, wanted) in [("name", Some(name)), ("namespace", scope.namespace)] {
+            let given = metadata[field].as_str().filter(|given| !given.is_empty());
+            if let Some((given, wanted)) = given.zip(wanted).filter(|(given, wanted)| given != wanted) {
+                return Err(ApiError::BadRequest(format!(
+                    "the object has the {field} {given:.253}, and the request is for {wanted}"
+                )));
+            }
         }
         Ok(())
     }

@@ -71,8 +71,10 @@ fn write(scope: Scope, current: Option<&Entry>, edit: &Edit, sort: u8) -> Result
     let author = &Author { manager: &manager, subresource: "", intent };
     let manifest = edit.applied_to(current.map_or(Value::Null, view::as_value), scope.kind, author)?;
     let (unknown_fields, now) = (UnknownFields::Drop, Time::whole_seconds(Timestamp::UNIX_EPOCH));
+    let is_patched = !matches!(edit, Edit::Replace(_));
+    let (user, random) = ("user", Uuid::max());
     let submission =
-        Submission { scope, manifest, current, author, unknown_fields, now, random: Uuid::max() };
+        Submission { scope, manifest, is_patched, current, author, user, unknown_fields, now, random };
     let admitted = (scope.kind.admit)(submission)?;
     Ok(Entry { key: scope.key(&admitted.name), value: admitted.stored, version: 1 })
 }

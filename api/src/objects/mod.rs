@@ -1,16 +1,19 @@
 //! The Kubernetes verbs, for every kind alike.
 
 pub mod admission;
+pub mod authorship;
 pub mod body;
 pub mod columns;
 pub mod delete;
 pub mod edit;
 #[cfg(test)]
 mod fuzz;
+mod inherited;
 mod options;
 pub mod projection;
 mod protobuf;
 mod read;
+pub mod removal;
 pub mod scale;
 mod selector;
 mod view;
@@ -28,7 +31,12 @@ use axum::{
 use store::{Entry, Key, Store};
 
 pub use self::options::Options;
-use self::{delete::DeleteOptions, edit::Edit, view::View, write::Writer};
+use self::{
+    delete::DeleteOptions,
+    edit::Edit,
+    view::View,
+    write::{Caller, Writer},
+};
 use crate::{
     App,
     access::{Action, Identity, ObjectAction},
@@ -119,7 +127,9 @@ async fn handle(app: Arc<App>, api_version: &str, path: &str, request: Request) 
     let is_in_one_place = scope.kind.namespaced == scope.namespace.is_some();
     let view = View::wanted(store, scope.kind, request.headers(), options);
     let manager = &options.manager(request.headers())?;
-    let writer = Writer { store, scope, options, manager, subresource };
+    let user = &request.extensions().get::<Identity>().map(Identity::to_string).unwrap_or_default();
+    let caller = Some(Caller { user, roster: &app.roster });
+    let writer = Writer { store, scope, options, manager, subresource, caller };
     match (verb, name, subresource) {
         (Some(Verb::Get), Some(name), Some("log")) => logs::serve(app.clone(), scope, name, options).await,
         (Some(Verb::Get), Some(name), Some("why")) => why::answer(&app, scope, name).await,
@@ -138,7 +148,7 @@ async fn handle(app: Arc<App>, api_version: &str, path: &str, request: Request) 
             writer.update(name, if subresource.is_some() { scale::edit(edit)? } else { edit }).await
         }
         (Some(Verb::Delete), Some(name), _) => {
-            delete::one(store, scope, name, &DeleteOptions::of(request, options).await?).await
+            delete::one(store, &app.roster, scope, name, &DeleteOptions::of(request, options).await?).await
         }
         (Some(Verb::DeleteCollection), ..) if is_in_one_place => {
             delete::collection(store, scope, options, &DeleteOptions::of(request, options).await?, view).await

@@ -39,6 +39,7 @@ pub struct Options {
     pub field_manager: String,
     #[serde(deserialize_with = "flag")]
     pub force: bool,
+    pub grace_period_seconds: Option<i64>,
     pub propagation_policy: Option<Propagation>,
     #[serde(deserialize_with = "some_flag")]
     pub orphan_dependents: Option<bool>,

@@ -25,7 +25,8 @@ use crate::{
     access::Written,
     error::{ApiError, Result},
     fields::{Author, Intent},
-    namespaces,
+    namespaces, object_limits,
+    servers::Roster,
 };
 
 /// How long a write keeps starting over because others get in first.
@@ -85,6 +86,15 @@ pub struct Writer<'a> {
     /// Who is recorded as having set the fields.
     pub manager: &'a str,
     pub subresource: Option<&'a str>,
+    /// `None` for Muster's own writes, which set no spec.
+    pub caller: Option<Caller<'a>>,
+}
+
+/// Who a request is from, and the servers that have to honour it.
+#[derive(Clone, Copy)]
+pub struct Caller<'a> {
+    pub user: &'a str,
+    pub roster: &'a Roster,
 }
 
 impl<'a> Writer<'a> {
@@ -98,6 +108,7 @@ impl<'a> Writer<'a> {
     pub async fn update(self, name: &str, mut edit: Edit) -> Result<Response> {
         let Self { store, scope, options, .. } = self;
         edit.prepare(scope.kind, name)?;
+        edit.check_address(scope, name)?;
         let author = self.author(match (&edit, options.force) {
             (Edit::Apply(_), _) if options.field_manager.is_empty() => {
                 return Err(ApiError::BadRequest(
@@ -109,24 +120,30 @@ impl<'a> Writer<'a> {
             (_, false) => Intent::Update,
         });
         let ((admitted, read), written) = transact(store, || {
-            let current = match (scope.get(store, name), &edit) {
+            let current = match (store.get(&scope.key(name)), &edit) {
                 // A manifest that carries a uid is meant for one object that has existed.
-                (Err(_), Edit::Apply(manifest))
+                (None, Edit::Apply(manifest))
                     if self.subresource.is_none() && manifest["metadata"]["uid"].is_null() =>
                 {
                     let manifest = edit.applied_to(Value::Null, scope.kind, &author)?;
-                    let Attempt { txn, outcome } = self.insertion(self.admit(manifest, None, &author)?)?;
+                    let Attempt { txn, outcome } =
+                        self.insertion(self.admit(manifest, None, false, &author)?)?;
                     return Ok(Attempt { txn, outcome: (outcome, None) });
                 }
-                (current, _) => current?,
+                (current, _) => current.ok_or_else(|| ApiError::NotFound(scope.kind, name.into()))?,
             };
+            let is_patch = !matches!(edit, Edit::Replace(_));
+            if is_patch {
+                (scope.kind.verify)(&current)?;
+            }
             let manifest = edit.applied_to(view::as_value(&current), scope.kind, &author)?;
-            let admitted = self.admit(manifest, Some(&current), &author)?;
+            let admitted = self.admit(manifest, Some(&current), is_patch, &author)?;
             let new = (!admitted.released).then(|| admitted.stored.clone());
-            Ok(Attempt {
-                txn: replacing(&current, new, options.dry_run.is_some()),
-                outcome: (admitted, Some(current.version)),
-            })
+            let mut txn = replacing(&current, new, options.dry_run.is_some());
+            if !admitted.released {
+                object_limits::require_room(store, scope, Some(&current), &admitted.stored, &mut txn)?;
+            }
+            Ok(Attempt { txn, outcome: (admitted, Some(current.version)) })
         })
         .await?;
         let code = if read.is_some() { StatusCode::OK } else { StatusCode::CREATED };
@@ -137,26 +154,41 @@ impl<'a> Writer<'a> {
         Author { manager: self.manager, subresource: self.subresource.unwrap_or_default(), intent }
     }
 
-    fn admit(self, manifest: Value, current: Option<&Entry>, author: &Author) -> Result<Admitted> {
+    fn admit(
+        self,
+        manifest: Value,
+        current: Option<&Entry>,
+        is_patched: bool,
+        author: &Author,
+    ) -> Result<Admitted> {
         let Self { scope, options, .. } = self;
         let (unknown_fields, now) =
             (options.field_validation(scope.kind).into(), Time::whole_seconds(Timestamp::now()));
-        (scope.kind.admit)(Submission {
+        let admitted = (scope.kind.admit)(Submission {
             scope,
             manifest,
+            is_patched,
             current,
             author,
+            user: self.caller.map_or("", |caller| caller.user),
             unknown_fields,
             now,
             random: Uuid::new_v4(),
-        })
+        })?;
+        if let Some(Caller { roster, .. }) = self.caller {
+            admitted
+                .later_fields
+                .iter()
+                .try_for_each(|field| field.require(roster, scope.kind, &admitted.name))?;
+        }
+        Ok(admitted)
     }
 
     fn creation(self, manifest: &Value, author: &Author) -> Result<Attempt<Admitted>> {
         // A generated name can be taken by chance.
         let mut tries_left = if manifest["metadata"]["generateName"].is_string() { 8 } else { 0 };
         loop {
-            let admitted = self.admit(manifest.clone(), None, author)?;
+            let admitted = self.admit(manifest.clone(), None, false, author)?;
             match self.store.get(&self.scope.key(&admitted.name)) {
                 None => return self.insertion(admitted),
                 Some(_) if tries_left > 0 => tries_left -= 1,
@@ -174,6 +206,7 @@ impl<'a> Writer<'a> {
             let key = self.scope.key(&admitted.name);
             txn.check(key.clone(), None).put(key, admitted.stored.clone());
         }
+        object_limits::require_room(self.store, self.scope, None, &admitted.stored, &mut txn)?;
         Ok(Attempt { txn, outcome: admitted })
     }
 
@@ -181,9 +214,12 @@ impl<'a> Writer<'a> {
         if let (Some(_), Some(version)) = (self.subresource, version) {
             let entry =
                 Entry { key: self.scope.key(&admitted.name), value: admitted.stored.clone(), version };
-            return view::json(code, scale::of(&view::as_value(&entry)).to_string());
+            let mut response = view::json(code, scale::of(&view::as_value(&entry)).to_string());
+            admitted.effect.iter().for_each(|effect| warn_of_effect(&mut response, effect));
+            return response;
         }
         let mut response = view::object(code, &admitted.stored, version);
+        admitted.effect.iter().for_each(|effect| warn_of_effect(&mut response, effect));
         response.extensions_mut().insert(Written(admitted.name.clone()));
         let tells_dropped = self.options.field_validation(self.scope.kind) == FieldValidation::Warn;
         let dropped = admitted.dropped.iter().filter(|_| tells_dropped).map(ToString::to_string);
@@ -196,7 +232,16 @@ impl<'a> Writer<'a> {
 
 /// Adds a remark that kubectl and Helm print.
 pub fn warn(response: &mut Response, text: &str) {
-    if let Ok(warning) = HeaderValue::try_from(format!("299 - {text:?}")) {
+    add_warning(response, "-", text);
+}
+
+/// The same, for what a client cannot tell from its manifest. `muster` prints these too, and works out the others.
+pub fn warn_of_effect(response: &mut Response, text: &str) {
+    add_warning(response, "muster", text);
+}
+
+fn add_warning(response: &mut Response, source: &str, text: &str) {
+    if let Ok(warning) = HeaderValue::try_from(format!("299 {source} {text:?}")) {
         response.headers_mut().append(WARNING, warning);
     }
 }

@@ -1,6 +1,7 @@
-//! Which servers there are. One that is stopped stays listed for a day, because it will probably be back.
+//! Which servers there are, and what each supports. One that is stopped stays listed for a day, because it will
+//! probably be back.
 
-use std::{convert::Infallible, time::Duration};
+use std::{collections::BTreeMap, convert::Infallible, time::Duration};
 
 use crds::Time;
 use jiff::{SignedDuration, Timestamp};
@@ -9,6 +10,8 @@ use serde::{Deserialize, Serialize};
 use store::{Entry, Store, Txn};
 use tokio::{sync::watch, time::sleep};
 use uuid::Uuid;
+
+use super::features;
 
 const PAUSE: Duration = Duration::from_millis(250);
 const REFRESH_AFTER: SignedDuration = SignedDuration::from_hours(1);
@@ -23,6 +26,22 @@ pub struct Displaced(String);
 struct Member {
     process: Uuid,
     seen_at: Time,
+    #[serde(default)]
+    release: Release,
+}
+
+/// Empty for a server of the first release.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Release {
+    version: String,
+    features: Vec<String>,
+}
+
+impl Release {
+    fn own() -> Self {
+        Self { version: env!("CARGO_PKG_VERSION").into(), features: features::supported() }
+    }
 }
 
 pub struct Roster {
@@ -49,6 +68,28 @@ impl Roster {
 
     pub fn subscribe(&self) -> watch::Receiver<Vec<String>> {
         self.addresses.subscribe()
+    }
+
+    /// By address. A server whose entry is unreadable counts as one that supports nothing.
+    pub fn releases(&self) -> BTreeMap<String, Release> {
+        let listed = self.store.snapshot(SERVERS).0.into_iter().map(|entry| {
+            let member = records::decode::<Member>(&entry.key, &entry.value);
+            (entry.key[SERVERS.len()..].to_owned(), member.map(|it| it.release).unwrap_or_default())
+        });
+        let mut releases: BTreeMap<_, _> = listed.collect();
+        // Its own entry may still be the one from before its upgrade.
+        releases.insert(self.address.clone(), Release::own());
+        releases
+    }
+
+    /// The addresses of the servers that do not support a feature.
+    pub fn lacking(&self, feature: &str) -> Vec<String> {
+        let lacks = |release: &Release| !release.features.iter().any(|it| it == feature);
+        self.releases()
+            .into_iter()
+            .filter(|(_, release)| lacks(release))
+            .map(|(address, _)| address)
+            .collect()
     }
 
     fn publish(&self, entries: &[Entry]) {
@@ -85,10 +126,8 @@ impl Roster {
                 }
             }
             if !is_current {
-                txn.put(
-                    (*key).into(),
-                    records::encode(&Member { process, seen_at: Time::whole_seconds(now) }),
-                );
+                let member = Member { process, seen_at: Time::whole_seconds(now), release: Release::own() };
+                txn.put((*key).into(), records::encode(&member));
                 was_listed |= self.store.commit(txn).await.is_ok();
             }
             sleep(PAUSE).await;

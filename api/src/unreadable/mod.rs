@@ -16,7 +16,7 @@ use std::{
 use serde::de::IgnoredAny;
 use store::{Entry, Feed, Key, Store, Version};
 
-pub use self::stand_in::stand_in;
+pub use self::stand_in::{ANNOTATION as STAND_IN_ANNOTATION, stand_in};
 use crate::kinds::{KINDS, Kind};
 
 /// Between two looks at the store, if no reader asks for one.

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use store::Entry;
 
 /// Marks a stand-in, and holds the cause.
-const ANNOTATION: &str = "muster.dev/unreadable";
+pub const ANNOTATION: &str = "muster.dev/unreadable";
 
 /// It has the name in the entry's key, and the rest of the metadata if that is whole.
 pub fn stand_in<R: Resource>(entry: &Entry, error: &Unreadable) -> Bytes {

@@ -3,6 +3,7 @@
 mod servers;
 
 use std::{
+    collections::HashSet,
     path::Path,
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
@@ -61,8 +62,8 @@ pub fn optional<T>(result: Result<T>) -> Result<Option<T>> {
 #[derive(Clone)]
 pub struct Client {
     servers: Arc<Servers>,
-    /// The last warning that was shown.
-    warned: Arc<Mutex<String>>,
+    /// The warnings that have been shown. A write often gets the same ones as its dry run.
+    warned: Arc<Mutex<HashSet<String>>>,
     /// From `--namespace`, if that was given.
     pub chosen_namespace: Option<String>,
 }
@@ -187,7 +188,14 @@ impl Client {
             Err(error) => Err(unreachable(&server.url, &error)),
         };
         let (head, body) = response.inspect_err(|_| self.reconsider())?.into_parts();
-        head.headers.get_all(header::WARNING).iter().filter(|_| shows_warnings).for_each(|it| self.warn(it));
+        for warning in head.headers.get_all(header::WARNING) {
+            match warning.to_str().unwrap_or_default().trim_start_matches("299 ").split_once(' ') {
+                Some((source, text)) if shows_warnings || source == "muster" => {
+                    self.warn(text.trim_matches('"'))
+                }
+                _ => {}
+            }
+        }
         let reply = Reply { server: server.url.clone(), headers: head.headers, body };
         if head.status.is_success() {
             return Ok(reply);
@@ -202,12 +210,9 @@ impl Client {
         Err(RequestError::Refused { code: head.status, message })
     }
 
-    fn warn(&self, header: &header::HeaderValue) {
-        let text = header.to_str().unwrap_or_default().trim_start_matches("299 - ").trim_matches('"');
-        let mut warned = self.warned.lock().unwrap_or_else(PoisonError::into_inner);
-        if *warned != text {
+    fn warn(&self, text: &str) {
+        if self.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(text.into()) {
             output::note(format_args!("warning: {}", output::printable(text)));
-            *warned = text.into();
         }
     }
 }

@@ -54,6 +54,7 @@ const ROUTES: &[(&str, &str, &str)] = &[
     ("POST", "/plan", USERS),
     ("GET", "/metrics", CLUSTER_READERS),
     ("GET", "/servers", CLUSTER_READERS),
+    ("DELETE", "/servers/absent", OPERATORS),
     ("GET", "/log-level", OPERATORS),
     ("PUT", "/log-level", OPERATORS),
     ("GET", "/log-level/h1", OPERATORS),

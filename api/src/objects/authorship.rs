@@ -1,0 +1,30 @@
+//! Whose run a Job's is, and what somebody else is told who stops it.
+
+use crds::{Job, Restart};
+
+/// Notes the user in the status if this write begins a run. Returns a warning if it stops another user's tasks.
+pub fn attribute(job: &mut Job, current: Option<&Job>, user: &str) -> Option<String> {
+    let restart = current.map_or(Restart::Everything, |current| Restart::between(&current.spec, &job.spec));
+    if restart != Restart::No {
+        job.status.submitted_by = user.into();
+    }
+    let current = current?;
+    let owner = &current.status.submitted_by;
+    if owner.is_empty() || owner == user || current.status.phase.is_finished() {
+        return None;
+    }
+    let (old, new) = (&current.spec, &job.spec);
+    let effect = if restart == Restart::Everything {
+        "stops that run and begins another"
+    } else if new.suspend && !old.suspend {
+        "stops that run's tasks"
+    } else if new.instances < old.instances {
+        "stops some of that run's instances"
+    } else {
+        return None;
+    };
+    Some(format!(
+        "job/{} has an unfinished run that {owner} submitted; this change {effect}",
+        job.metadata.name
+    ))
+}

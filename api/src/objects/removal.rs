@@ -1,0 +1,39 @@
+//! What a delete leaves of an object. No I/O happens here.
+
+use bytes::Bytes;
+use crds::Time;
+use records::Unreadable;
+use store::Entry;
+
+use super::delete::{FOREGROUND, ORPHAN};
+use crate::kinds::Served;
+
+#[derive(Clone, Copy)]
+pub struct Removal {
+    /// One to add.
+    pub finalizer: Option<&'static str>,
+    /// Whether the client gives no grace period.
+    pub force: bool,
+    pub now: Time,
+}
+
+/// The object with its mark, or `None` if it can go at once.
+pub fn after_delete<R: Served>(entry: &Entry, removal: Removal) -> Result<Option<Bytes>, Unreadable> {
+    let mut stays = R::LINGERS;
+    let marked = records::edit(&entry.key, &entry.value, |object: &mut R| {
+        // A later delete can change its mind about the dependents.
+        let finalizers = &mut object.metadata_mut().finalizers;
+        if let Some(finalizer) = removal.finalizer.filter(|wanted| !finalizers.iter().any(|it| it == wanted))
+        {
+            finalizers.retain(|it| it != FOREGROUND && it != ORPHAN);
+            finalizers.push(finalizer.into());
+        }
+        stays |= !finalizers.is_empty();
+        object.metadata_mut().deletion_timestamp.get_or_insert(removal.now);
+        object.settle(Some(object.clone()));
+        if removal.force {
+            object.stop_by_force();
+        }
+    })?;
+    Ok(stays.then_some(marked))
+}

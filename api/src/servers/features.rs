@@ -1,0 +1,94 @@
+//! The fields that not every release has. The first release erases what it does not know whenever it writes an
+//! object, and no release acts on it, so such a field is taken only while every server supports it.
+
+use serde_json::Value;
+
+use super::Roster;
+use crate::{
+    error::{ApiError, Result},
+    kinds::{CRON_JOB, JOB, Kind, QUOTA, TASK},
+};
+
+/// Every field outside `status` that was added after the first release. A Job's also holds for a CronJob's
+/// template. Entries are never renamed, because servers of different releases compare them.
+static LATER_FIELDS: [&LaterField; 4] = [
+    &LaterField { kind: &QUOTA, path: "spec.preempt" },
+    &LaterField { kind: &QUOTA, path: "spec.hard.objects" },
+    &LaterField { kind: &QUOTA, path: "spec.hard.objectBytes" },
+    &FORCED_STOP,
+];
+
+pub static FORCED_STOP: LaterField = LaterField { kind: &TASK, path: "spec.stop.force" };
+
+pub struct LaterField {
+    kind: &'static Kind,
+    /// It passes through lists, as in `spec.task.env.name`.
+    path: &'static str,
+}
+
+/// What this server says that it supports.
+pub fn supported() -> Vec<String> {
+    LATER_FIELDS.iter().map(|field| field.feature()).collect()
+}
+
+impl LaterField {
+    /// As in `Quota.spec.preempt`.
+    pub fn feature(&self) -> String {
+        format!("{}.{}", self.kind.name, self.path)
+    }
+
+    /// Those to which a write gives a new value. One that is left as it is, or removed, needs no support.
+    pub fn set_between(kind: &Kind, old: &Value, new: &Value) -> Vec<&'static Self> {
+        LATER_FIELDS.into_iter().filter(|field| field.is_set_between(kind, old, new)).collect()
+    }
+
+    fn is_set_between(&self, kind: &Kind, old: &Value, new: &Value) -> bool {
+        let Some(path) = self.path_in(kind) else { return false };
+        let earlier = values_at(old, &path);
+        values_at(new, &path).iter().any(|value| !earlier.contains(value))
+    }
+
+    fn path_in(&self, kind: &Kind) -> Option<String> {
+        if *kind == CRON_JOB && *self.kind == JOB {
+            return Some(format!("spec.jobTemplate.{}", self.path));
+        }
+        (kind == self.kind).then(|| self.path.into())
+    }
+
+    /// Refuses the object of this kind and name if any server lacks the field.
+    pub fn require(&self, roster: &Roster, kind: &'static Kind, name: &str) -> Result<()> {
+        let lacking = roster.lacking(&self.feature());
+        let Some(first) = lacking.first() else { return Ok(()) };
+        let why = format!(
+            "needs a newer release on the server at {}; upgrade it or, if it is gone for good, run \
+             `kubectl delete --raw /servers/{first}`",
+            lacking.join(" and at ")
+        );
+        Err(ApiError::Premature(kind, name.into(), self.path_in(kind).unwrap_or_default(), why))
+    }
+}
+
+fn values_at<'a>(object: &'a Value, path: &str) -> Vec<&'a Value> {
+    path.split('.').fold(vec![object], |values, name| {
+        let items = |value: &'a Value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        values.into_iter().flat_map(items).filter_map(|value| value.get(name)).collect()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_jobs_field_is_found_in_lists_and_in_templates() {
+        let field = LaterField { kind: &JOB, path: "spec.after.when" };
+        let plain = json!({"spec": {"after": [{"job": "a"}]}});
+        let later = json!({"spec": {"after": [{"job": "a"}, {"job": "b", "when": "Finished"}]}});
+        assert!(field.is_set_between(&JOB, &plain, &later));
+        assert!(!field.is_set_between(&JOB, &later, &later) && !field.is_set_between(&JOB, &later, &plain));
+        assert!(field.is_set_between(&CRON_JOB, &Value::Null, &json!({"spec": {"jobTemplate": later}})));
+        assert!(!field.is_set_between(&QUOTA, &plain, &later));
+    }
+}
