@@ -1,8 +1,8 @@
 //! Data of format 1, which every release must carry on from. See `tests/fixtures/format-1`.
 
-use std::{fs, path::PathBuf};
+use std::{fs, path::PathBuf, process::Command};
 
-use harness::{Api, Cluster, Etcd, loopback_address};
+use harness::{Api, Cluster, Etcd, Process, loopback_address};
 use serde_json::{Value, json};
 
 use super::{code, names, text, with_token};
@@ -79,4 +79,24 @@ fn an_etcd_opens() {
         }
     });
     assert_carries_on(started_on(&format!(" --etcd={}", etcd.url), drop));
+}
+
+#[test]
+fn an_agents_data_directory_opens() {
+    let mut cluster = server();
+    fs::copy(fixture("agent/backup.jsonl"), cluster.path("backup")).unwrap();
+    cluster.muster("restore backup").ok();
+    cluster.api = Api::from_kubeconfig(&cluster.path("server/kubeconfig"));
+    let fingerprint =
+        |cluster: &Cluster| cluster.api.items(Cluster::AGENTS)[0]["status"]["fingerprint"].take();
+    let before = fingerprint(&cluster);
+    Process::start(Command::new("cp").arg("-R").arg(fixture("agent/data")).arg(cluster.path("old")))
+        .finish()
+        .ok();
+    cluster.agent("old", &[]);
+
+    assert_eq!(fingerprint(&cluster), before);
+    assert_eq!(cluster.muster("logs job/done").ok(), "grün\n");
+    assert_eq!(cluster.muster("logs job/failed").ok(), "broken\n");
+    assert_eq!(cluster.run_task("new", json!({"command": ["true"]}))["status"]["state"], "Succeeded");
 }
