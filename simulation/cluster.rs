@@ -2,8 +2,9 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use crds::{Agent, Job, Phase, Task, TaskState};
-use serde_json::json;
+use controller::Limits;
+use crds::{Agent, CronJob, Job, Phase, Quota, Reason, Task, TaskState};
+use jiff::SignedDuration;
 use uuid::Uuid;
 
 use crate::{
@@ -13,7 +14,7 @@ use crate::{
     ledger::Ledger,
     machine::Machine,
     server::Server,
-    users::{Backup, JOBS, SERVICE},
+    users::{Backup, SERVICE},
     world::{CPUS_PER_AGENT, World},
 };
 
@@ -37,7 +38,20 @@ fn require(holds: bool, complaint: impl FnOnce() -> String) -> Result<(), String
 impl Cluster {
     pub fn new(seed: u64, is_shown: bool) -> Self {
         let (now, ledger, history) = (Duration::ZERO, Ledger::default(), History::new(is_shown));
-        let mut world = World { now, dice: Dice(seed), is_calm: false, ledger, history, led_at: now };
+        let mut dice = Dice(seed);
+        let small = Limits { checks: 3 + dice.below(4), writes: 8 + dice.below(8) };
+        let limits = if dice.one_in(2) { small } else { Limits::default() };
+        let mut world = World {
+            now,
+            dice,
+            is_calm: false,
+            ledger,
+            history,
+            led_at: now,
+            limits,
+            skipped: Duration::ZERO,
+            is_a_year_ahead: false,
+        };
         let servers = (0..=world.dice.below(3)).map(|_| Server::start(now, &world)).collect();
         let machines =
             (1..=5 + world.dice.below(2)).map(|it| Machine::new(format!("h{it}"), &mut world)).collect();
@@ -49,7 +63,7 @@ impl Cluster {
         let mut kinds = faults::ALL;
         self.world.dice.shuffle(&mut kinds);
         let (kinds, rarity) = (&kinds[..2 + self.world.dice.below(8)], 5 + self.world.dice.below(20));
-        JOBS.iter().for_each(|name| self.world.apply(name, &json!({})));
+        self.world.create_everything();
         while self.world.now < FAULTS_END {
             if self.world.dice.one_in(rarity) {
                 let fault = kinds[self.world.dice.below(kinds.len())];
@@ -57,6 +71,9 @@ impl Cluster {
             }
             if self.world.dice.one_in(25) {
                 self.world.edit_a_job();
+            }
+            if self.world.dice.one_in(60) {
+                self.world.skipped += self.world.dice.up_to(Duration::from_secs(90));
             }
             self.step();
         }
@@ -99,12 +116,35 @@ impl Cluster {
         live.iter().all(|task| task.spec.job == SERVICE) && room < gang.spec.instances.into()
     }
 
+    fn is_right_to_wait(&self, job: &Job) -> bool {
+        let spec = &job.spec;
+        match job.status.reasons.first().map(|link| link.reason) {
+            Some(Reason::WaitingForDependency) => {
+                spec.after.iter().filter_map(|it| it.job.as_ref()).any(|name| {
+                    let other =
+                        self.world.all::<Job>().into_iter().find(|other| other.metadata.name == *name);
+                    other.is_none_or(|other| other.status.phase == Phase::Pending)
+                })
+            }
+            Some(Reason::QuotaExceeded) => {
+                let wanted = cpu_millis(&spec.task.resources) * u64::from(spec.instances);
+                spec.gang && self.world.all::<Quota>().iter().any(|it| wanted > cpu_millis(&it.spec.hard))
+            }
+            _ => spec.gang && self.is_crowded_out(job),
+        }
+    }
+
     fn convergence(&self) -> Result<(), String> {
         let world = &self.world;
+        for CronJob { metadata, status, .. } in world.all() {
+            let ahead = status.next_schedule_time.map(|next| next.0.duration_since(world.wall()));
+            let is_on_time = ahead.is_some_and(|it| it.is_positive() && it < SignedDuration::from_mins(2));
+            require(is_on_time, || format!("cronjob/{} has {status:?}", metadata.name))?;
+        }
         for job in world.all::<Job>() {
             let (status, instances) = (&job.status, Some(job.spec.instances));
             let is_done = match job.spec.is_service() {
-                false if job.spec.gang && status.phase == Phase::Pending => self.is_crowded_out(&job),
+                false if status.phase == Phase::Pending => self.is_right_to_wait(&job),
                 true => (status.ready, status.updated) == (instances, instances),
                 false => matches!(status.phase, Phase::Succeeded | Phase::Failed) && status.running == 0,
             };

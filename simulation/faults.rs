@@ -25,11 +25,12 @@ pub enum Fault {
     TaskDeleted,
     Drain,
     BackupOrRestore,
+    WrongClock,
 }
 
 use Fault::*;
 
-pub const ALL: [Fault; 19] = [
+pub const ALL: [Fault; 20] = [
     ServerCrash,
     ServerPause,
     ServerCutOff,
@@ -49,6 +50,7 @@ pub const ALL: [Fault; 19] = [
     TaskDeleted,
     Drain,
     BackupOrRestore,
+    WrongClock,
 ];
 
 impl Cluster {
@@ -80,6 +82,7 @@ impl Cluster {
             AgentDeleted => world.delete_any::<Agent>(),
             JobDeleted => world.delete_any::<Job>(),
             TaskDeleted => world.delete_a_task(),
+            WrongClock => world.set_clock(!world.is_a_year_ahead),
             Drain => world.toggle_a_drain(),
             BackupOrRestore => match backup.take() {
                 Some(backup) => world.restore(backup),

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use crds::{CPU, Ending, Failures, Fault, Job, Source, Task, TaskState};
+use crds::{CPU, Chain, CronJob, Ending, Failures, Fault, Job, Reason, Source, Task, TaskState};
 use protocol::link::Cause;
 use records::{
     keys::{self, Parsed},
@@ -15,7 +15,7 @@ use records::{
 use store::Change;
 use uuid::Uuid;
 
-use crate::{users::SERVICE, world::CPUS_PER_AGENT};
+use crate::{order::Order, users::SERVICE, world::CPUS_PER_AGENT};
 
 #[derive(Default)]
 pub struct History {
@@ -23,6 +23,9 @@ pub struct History {
     pub tasks: BTreeMap<Uuid, Task>,
     pub running: BTreeSet<Uuid>,
     pub endings: Vec<Ending>,
+    /// What the statuses of Jobs and CronJobs have said.
+    pub reasons: Vec<Reason>,
+    pub order: Order,
     /// Every Task as it was placed, whatever was restored since.
     placed: BTreeMap<Uuid, Task>,
     exclusive_jobs: BTreeSet<String>,
@@ -71,7 +74,8 @@ impl History {
         self.note(now, format!("{name} starts on {}", task.spec.agent));
         assert!(self.started.insert(uid), "started twice: {name}");
         for other in self.running.iter().map(|uid| &self.placed[uid]) {
-            let overlaps = task.spec.exclusive && other.spec.exclusive && is_same_instance(&task, other);
+            let are_rivals = is_same_instance(&task, other) || self.order.must_not_overlap(&task, other);
+            let overlaps = task.spec.exclusive && other.spec.exclusive && are_rivals;
             assert!(!overlaps, "exclusive overlap: {name} beside {}", other.metadata.name);
         }
         self.running.insert(uid);
@@ -113,7 +117,20 @@ impl History {
                     );
                 }
                 (Some(Parsed::Job), Some(value), _) => {
-                    jobs.push(serde_json::from_slice::<Job>(value).unwrap())
+                    let job: Job = serde_json::from_slice(value).unwrap();
+                    self.note(now, format!("{} is {} {}", change.key, job.status.phase, job.status.reasons));
+                    self.note_reasons(&job.status.reasons);
+                    // A later write of this transaction may place a Task that waited for it.
+                    self.order.job_stored(&job);
+                    jobs.push(job);
+                }
+                (Some(Parsed::CronJob), Some(value), _) => {
+                    let cron: CronJob = serde_json::from_slice(value).unwrap();
+                    self.note_reasons(&cron.status.reasons);
+                    self.order.cron_job_stored(&cron);
+                }
+                (Some(Parsed::Quota), Some(value), _) => {
+                    self.order.quota_stored(&serde_json::from_slice(value).unwrap())
                 }
                 _ => {}
             }
@@ -123,11 +140,18 @@ impl History {
 
     pub fn restored(&mut self, backed_up: BTreeMap<Uuid, Task>, tasks: Vec<Task>, jobs: Vec<Job>) {
         self.tasks = backed_up;
+        self.order.allow_repeats();
         for task in tasks {
             self.note_ending(&task);
             self.tasks.insert(task.metadata.uid.parse().unwrap(), task);
         }
         jobs.iter().for_each(|job| self.job_stored(job));
+    }
+
+    fn note_reasons(&mut self, chain: &Chain) {
+        let new: Vec<_> =
+            chain.iter().map(|link| link.reason).filter(|it| !self.reasons.contains(it)).collect();
+        self.reasons.extend(new);
     }
 
     fn note_ending(&mut self, task: &Task) {
@@ -173,8 +197,12 @@ impl History {
             let may_repeat = task.spec.gang || task.spec.job == SERVICE;
             assert!(!is_final || may_repeat, "ending lost: {name} follows a success");
         }
-        let live = self.tasks.values().filter(|task| task.status.state.is_live());
-        assert!(fits(live.chain([task]), &task.spec.agent), "overcommit: {name} is placed on a full agent");
+        let live: Vec<_> = self.tasks.values().filter(|task| task.status.state.is_live()).collect();
+        self.order.check_placement(task, &live);
+        assert!(
+            fits(live.into_iter().chain([task]), &task.spec.agent),
+            "overcommit: {name} is placed on a full agent"
+        );
     }
 
     fn check_ending(&self, uid: Uuid, task: &Task) {

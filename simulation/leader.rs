@@ -76,7 +76,9 @@ impl Leader {
         self.state.set_clock(self.clock);
         self.catch_up(0..0, view);
         sightings.into_iter().for_each(|(agent, sighting)| self.state.observe(&agent, sighting));
-        let Some(plan) = self.state.plan() else { return self.own_sequence(view).map(drop) };
+        let Some(plan) = self.state.plan_within(world.limits) else {
+            return self.own_sequence(view).map(drop);
+        };
         let ticket = self.in_sequence(plan.txn.clone(), view, world);
         self.phase = Phase::Committing(plan, ticket);
         Ok(())

@@ -14,6 +14,7 @@ mod leader;
 mod ledger;
 mod machine;
 mod network;
+mod order;
 mod server;
 mod session;
 mod users;
@@ -30,7 +31,7 @@ use std::{
     thread,
 };
 
-use crds::Ending;
+use crds::{Ending, Reason};
 
 use crate::{cluster::Cluster, history::History};
 
@@ -52,6 +53,7 @@ fn every_seed_keeps_the_invariants_and_converges() {
     let seeds = seeds();
     let (next, failed, endings) =
         (AtomicU64::new(seeds.start), AtomicU64::new(u64::MAX), Mutex::new(Vec::new()));
+    let reasons = Mutex::new(Vec::new());
     let work = || {
         loop {
             let seed = next.fetch_add(1, Ordering::Relaxed);
@@ -65,6 +67,7 @@ fn every_seed_keeps_the_invariants_and_converges() {
             let mut seen = endings.lock().unwrap();
             let new: Vec<_> = history.endings.into_iter().filter(|it| !seen.contains(it)).collect();
             seen.extend(new);
+            reasons.lock().unwrap().extend(history.reasons);
         }
     };
     thread::scope(|scope| {
@@ -80,6 +83,11 @@ fn every_seed_keeps_the_invariants_and_converges() {
         let others = [Completed, NonZeroExit, ExecutorCrashed, Preempted, Drained, SpecChanged, GangBroken];
         for ending in lost.iter().chain(&others) {
             assert!(endings.lock().unwrap().contains(ending), "no seed produces {ending}");
+        }
+        let of_jobs = [Reason::QuotaExceeded, Reason::WaitingForDependency, Reason::DependencyFailed];
+        let of_cron_jobs = [Reason::Skipped, Reason::StillRunning, Reason::ClockWentBack];
+        for reason in of_jobs.iter().chain(&of_cron_jobs) {
+            assert!(reasons.lock().unwrap().contains(reason), "no seed produces {reason}");
         }
     }
 }

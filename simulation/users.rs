@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crds::{Agent, Job, Resource, Task, Time, UnknownFields};
+use crds::{Agent, CronJob, Job, Quota, Resource, Task, Time, UnknownFields};
 use records::keys::{self, SEQUENCE};
 use serde_json::{Value, json};
 use store::{Contents, Txn};
@@ -11,7 +11,11 @@ use uuid::Uuid;
 use crate::world::World;
 
 pub const SERVICE: &str = "service";
-pub const JOBS: [&str; 3] = ["first", "second", SERVICE];
+/// The namespace that has a Quota and the CronJobs.
+const TENANT: &str = "red";
+/// Each with its namespace.
+const JOBS: [(&str, &str); 4] =
+    [("default", "first"), (TENANT, "second"), ("default", SERVICE), ("default", "last")];
 
 pub struct Backup {
     contents: Contents,
@@ -43,39 +47,75 @@ impl World {
         }
     }
 
-    /// Creates the Job, or merges `patch` into its spec.
-    pub fn apply(&mut self, name: &str, patch: &Value) {
-        let mut manifest = match self.store().get(&keys::object(Job::PLURAL, Some("default"), name)) {
+    /// Creates the object, or merges `patch` into its spec.
+    fn apply<R: Resource>(&mut self, namespace: &str, name: &str, patch: &Value) {
+        let mut manifest = match self.store().get(&keys::object(R::PLURAL, Some(namespace), name)) {
             Some(entry) => serde_json::from_slice(&entry.value).unwrap(),
-            None => self.new_job(name),
+            None => {
+                let created = Time::whole_seconds(self.wall());
+                let metadata = json!({"name": name, "namespace": namespace, "uid": self.dice.uuid(), "creationTimestamp": created});
+                json!({"apiVersion": R::API_VERSION, "kind": R::KIND, "metadata": metadata})
+            }
         };
         json_patch::merge(&mut manifest["spec"], patch);
-        let mut job = crds::check::<Job>(manifest, UnknownFields::Refuse).unwrap().object;
-        job.metadata.generation = Some(job.metadata.generation.unwrap_or(0) + 1);
-        self.put(&job);
+        let mut object = crds::check::<R>(manifest, UnknownFields::Refuse).unwrap().object;
+        let generation = &mut object.metadata_mut().generation;
+        *generation = Some(generation.unwrap_or(0) + 1);
+        self.put(&object);
     }
 
-    fn new_job(&mut self, name: &str) -> Value {
-        let (created, dice) = (Time::whole_seconds(self.wall()), &mut self.dice);
+    pub fn create_everything(&mut self) {
+        let quota = json!({"hard": {"cpu": 4 + self.dice.below(9)}});
+        self.apply::<Quota>(TENANT, "cpu", &quota);
+        JOBS.iter().for_each(|(namespace, name)| self.create_job(namespace, name));
+        let policy = ["Allow", "Forbid", "Replace"][self.dice.below(3)];
+        self.create_cron_job("tick", policy, &json!([]));
+        if self.dice.one_in(2) {
+            self.create_cron_job("tock", "Allow", &json!([{"cronJob": "tick"}]));
+        }
+    }
+
+    fn create_job(&mut self, namespace: &str, name: &str) {
+        let dice = &mut self.dice;
         let is_service = name == SERVICE;
-        json!({
-            "apiVersion": Job::API_VERSION,
-            "kind": Job::KIND,
-            "metadata": {"name": name, "namespace": "default", "uid": dice.uuid(), "creationTimestamp": created},
-            "spec": {
-                "mode": if is_service { "Service" } else { "Batch" },
-                "instances": 1 + dice.below(4),
-                "exclusive": !dice.one_in(3),
-                "gang": dice.one_in(5),
-                "keepTasks": dice.below(3) * 2,
-                "retry": {"maxFailures": if is_service { 1000 } else { 1 + dice.below(4) }, "backoff": {"max": "2s"}},
-                "task": {"command": ["work"], "resources": {"cpu": if is_service { 1 } else { 2 + dice.below(2) }}},
-            },
-        })
+        let spec = json!({
+            "mode": if is_service { "Service" } else { "Batch" },
+            "instances": 1 + dice.below(4),
+            "exclusive": !dice.one_in(3),
+            "gang": dice.one_in(5),
+            "keepTasks": dice.below(3) * 2,
+            "after": (name == "last").then(|| json!([{"job": "first"}])),
+            "retry": {"maxFailures": if is_service { 1000 } else { 1 + dice.below(4) }, "backoff": {"max": "2s"}},
+            "task": {"command": ["work"], "resources": {"cpu": if is_service { 1 } else { 2 + dice.below(2) }}},
+        });
+        self.apply::<Job>(namespace, name, &spec);
+    }
+
+    fn create_cron_job(&mut self, name: &str, policy: &str, after: &Value) {
+        let dice = &mut self.dice;
+        let job = json!({
+            "instances": 1 + dice.below(2),
+            "exclusive": !dice.one_in(3),
+            "deadline": dice.one_in(2).then_some("55s"),
+            "after": after,
+            "retry": {"backoff": {"max": "2s"}},
+            "task": {"command": ["work"], "resources": {"cpu": 1}},
+        });
+        let spec = json!({
+            "schedule": "* * * * *",
+            "concurrencyPolicy": policy,
+            "keepJobs": 1 + dice.below(2),
+            "jobTemplate": {"spec": job},
+        });
+        self.apply::<CronJob>(TENANT, name, &spec);
     }
 
     pub fn edit_a_job(&mut self) {
-        let (name, number) = (JOBS[self.dice.below(JOBS.len())], self.dice.below(1000));
+        let (namespace, name) = JOBS[self.dice.below(JOBS.len())];
+        if self.store().get(&keys::object(Job::PLURAL, Some(namespace), name)).is_none() {
+            return self.create_job(namespace, name);
+        }
+        let number = self.dice.below(1000);
         let patch = match self.dice.below(8) {
             0 => json!({"instances": number % 5}),
             1 => json!({"suspend": number % 3 == 0}),
@@ -86,7 +126,7 @@ impl World {
             _ => json!({"rerun": {"token": number.to_string(), "failedOnly": number % 3 == 0}}),
         };
         self.note(format!("job/{name} gets {patch}"));
-        self.apply(name, &patch);
+        self.apply::<Job>(namespace, name, &patch);
     }
 
     pub fn delete_a_task(&mut self) {
@@ -103,11 +143,19 @@ impl World {
         }
     }
 
+    pub fn set_clock(&mut self, is_a_year_ahead: bool) {
+        if std::mem::replace(&mut self.is_a_year_ahead, is_a_year_ahead) != is_a_year_ahead {
+            self.history.order.allow_repeats();
+        }
+    }
+
     /// Takes back what would keep a Job from finishing.
     pub fn resume_everything(&mut self) {
         for job in self.all::<Job>().iter().filter(|job| job.spec.suspend) {
-            self.apply(&job.metadata.name, &json!({"suspend": false}));
+            let namespace = job.metadata.namespace.as_deref().unwrap();
+            self.apply::<Job>(namespace, &job.metadata.name, &json!({"suspend": false}));
         }
+        self.set_clock(false);
         for mut agent in self.all::<Agent>().into_iter().filter(|agent| agent.spec.drain) {
             agent.spec.drain = false;
             self.put(&agent);

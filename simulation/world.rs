@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use controller::Limits;
 use jiff::Timestamp;
 
 use crate::{dice::Dice, history::History, ledger::Ledger};
@@ -18,11 +19,16 @@ pub struct World {
     pub history: History,
     /// When a leader last reached the store.
     pub led_at: Duration,
+    pub limits: Limits,
+    /// How far the wall clock has been put forward, so that schedules come round within a short run.
+    pub skipped: Duration,
+    pub is_a_year_ahead: bool,
 }
 
 impl World {
     pub fn wall(&self) -> Timestamp {
-        Timestamp::constant(1_800_000_000, 0) + self.now
+        let error = Duration::from_secs(if self.is_a_year_ahead { 365 * 86_400 } else { 0 });
+        Timestamp::constant(1_800_000_000, 0) + self.now + self.skipped + error
     }
 
     pub fn mishap(&mut self, one_in: usize) -> bool {
