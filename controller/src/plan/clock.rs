@@ -45,7 +45,7 @@ impl Visit<'_> {
 }
 
 impl State {
-    /// Lets every timer go off if the clock is behind what it was, so that each is set anew.
+    /// If the clock is behind what it was, has everything looked at again, so that each timer is set anew.
     pub(crate) fn reset_timers_if_behind(&mut self, before: Timestamp) {
         let now = self.clock.wall;
         if before.duration_since(now) < LEAST_STEP {
@@ -54,10 +54,13 @@ impl State {
         tracing::warn!("the clock went back from {before} to {now}");
         self.agenda.wake(Timestamp::MAX);
         self.crons.wake(Timestamp::MAX);
-        self.crons.all.keys().for_each(|key| self.agenda.announce(key));
+        self.jobs.values().for_each(|job| self.agenda.touch(&job.turn));
         self.launches = Launches::default();
         let fleet = &mut self.fleet;
         fleet.publish_at = fleet.publish_at.map(|_| now);
-        fleet.unpublished.extend(std::mem::take(&mut fleet.drains).into_iter().map(|(_, name)| name));
+        fleet.drains.clear();
+        let draining = fleet.members().filter(|member| member.agent.object.spec.drain);
+        let draining: Vec<_> = draining.map(|member| member.name.clone()).collect();
+        fleet.unpublished.extend(draining);
     }
 }

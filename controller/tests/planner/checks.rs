@@ -190,7 +190,7 @@ fn holds(constraint: &Constraint, agent: &Agent, others: &[&Task], agents: &[Age
 }
 
 fn of_job<'a>(job: &Job, tasks: impl IntoIterator<Item = &'a Task>) -> Vec<&'a Task> {
-    tasks.into_iter().filter(|task| task.spec.job == job.metadata.name).collect()
+    tasks.into_iter().filter(|task| records::owner_uid(task) == job.metadata.uid).collect()
 }
 
 /// What holds after every write.
@@ -234,19 +234,25 @@ pub fn check_rest(cluster: &Cluster) {
         }
 
         let may_start = matches!(status.phase, Phase::Pending | Phase::Running)
+            && job.metadata.deletion_timestamp.is_none()
             && status.pending > 0
             && own.len() < spec.parallelism.unwrap_or(u32::MAX) as usize;
         if !may_start || (spec.gang && !own.is_empty()) {
             continue;
         }
         let is_held_up = |reason| status.reasons.contains_reason(reason);
-        if is_held_up(Reason::BackingOff) || is_held_up(Reason::WaitingForDependency) {
+        if [Reason::BackingOff, Reason::WaitingForDependency, Reason::WaitingForLease]
+            .into_iter()
+            .any(is_held_up)
+        {
             continue;
         }
         assert!(is_held_up(Reason::Unschedulable) || is_held_up(Reason::QuotaExceeded), "{status:?}");
         let wanted = spec.task.reservation();
         let is_kept = |promise: &serde_json::Value| {
-            promise["job"] != job.metadata.name && promise["priority"].as_i64() >= Some(spec.priority.into())
+            let is_own = promise["job"] == job.metadata.name
+                && promise["namespace"].as_str() == job.metadata.namespace.as_deref();
+            !is_own && promise["priority"].as_i64() >= Some(spec.priority.into())
         };
         let fitting = agents.iter().find(|agent| {
             agent.status.ready_condition().unwrap().holds()
@@ -266,6 +272,19 @@ pub fn check_rest(cluster: &Cluster) {
                 status.reasons.in_full()
             );
         }
+    }
+}
+
+/// What holds once delayed statuses are written too.
+pub fn check_quota_status(cluster: &Cluster) {
+    let live = cluster.live();
+    for quota in cluster.all::<Quota>() {
+        let own = live.iter().filter(|task| task.metadata.namespace == quota.metadata.namespace);
+        let mut held = total(own.map(|task| &task.spec.resources));
+        let mut shown = total([&quota.status.used]);
+        held.retain(|_, units| *units > 0);
+        shown.retain(|_, units| *units > 0);
+        assert_eq!(shown, held);
     }
 }
 

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use bytes::Bytes;
 use crds::{Agent, Ending, Job, JobStatus, Resource, Task, TaskState, Time, UnknownFields};
 use jiff::Timestamp;
-use muster_controller::{Clock, Plan, State};
+use muster_controller::{Clock, Limits, Plan, State};
 use protocol::Sighting;
 use records::keys;
 use serde_json::{Value, json};
@@ -18,6 +18,7 @@ pub struct Cluster {
     version: Version,
     pub state: State,
     pub clock: Clock,
+    pub limits: Limits,
     /// Agents that send no heartbeats.
     pub silent: Vec<String>,
     /// Every Task that was ever created, as it last was.
@@ -27,8 +28,8 @@ pub struct Cluster {
 impl Cluster {
     pub fn new() -> Self {
         let clock = Clock { wall: Timestamp::constant(1_800_000_000, 0), listened: Duration::ZERO };
-        let (entries, silent, history) = Default::default();
-        Self { entries, version: 0, state: State::new(AGENT_TIMEOUT, clock), clock, silent, history }
+        let (entries, limits, silent, history) = Default::default();
+        Self { entries, version: 0, state: State::new(AGENT_TIMEOUT, clock), clock, limits, silent, history }
     }
 
     /// Agents `h1`, `h2` and so on, each with this many cpus and plenty of memory.
@@ -217,6 +218,9 @@ impl Cluster {
             .put(keys::SEQUENCE.into(), Bytes::new())
             .check_limits()
             .unwrap();
+        let fits =
+            plan.txn.checks().len() < self.limits.checks && plan.txn.writes().len() < self.limits.writes;
+        assert!(fits, "a plan exceeds {:?}", self.limits);
         for check in plan.txn.checks() {
             assert_eq!(
                 self.entries.get(&check.key).map(|entry| entry.version),
@@ -240,7 +244,7 @@ impl Cluster {
     /// Plans until nothing is left to write, and returns how many plans that took.
     pub fn settle(&mut self) -> usize {
         let mut plans = 0;
-        while let Some(plan) = self.state.plan() {
+        while let Some(plan) = self.state.plan_within(self.limits) {
             self.commit(&plan);
             plans += 1;
             assert!(plans < 10_000, "the planner never comes to rest");
