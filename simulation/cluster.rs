@@ -150,7 +150,7 @@ impl Cluster {
             };
             let is_current = Some(status.observed_generation) == job.metadata.generation;
             require(is_done && is_current, || format!("job/{} has {status:?}", job.metadata.name))?;
-            require(job.spec.gang || world.history.failures_of(&job) == status.failures, || {
+            require(job.spec.gang || world.history.is_counted(&job), || {
                 format!("an ending of job/{} is not counted", job.metadata.name)
             })?;
         }

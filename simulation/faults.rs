@@ -26,11 +26,12 @@ pub enum Fault {
     Drain,
     BackupOrRestore,
     WrongClock,
+    Misconfigured,
 }
 
 use Fault::*;
 
-pub const ALL: [Fault; 20] = [
+pub const ALL: [Fault; 21] = [
     ServerCrash,
     ServerPause,
     ServerCutOff,
@@ -51,6 +52,7 @@ pub const ALL: [Fault; 20] = [
     Drain,
     BackupOrRestore,
     WrongClock,
+    Misconfigured,
 ];
 
 impl Cluster {
@@ -83,6 +85,8 @@ impl Cluster {
             JobDeleted => world.delete_any::<Job>(),
             TaskDeleted => world.delete_a_task(),
             WrongClock => world.set_clock(!world.is_a_year_ahead),
+            // Nobody ever mends it, so only one machine is.
+            Misconfigured => machines[0].is_misconfigured = true,
             Drain => world.toggle_a_drain(),
             BackupOrRestore => match backup.take() {
                 Some(backup) => world.restore(backup),

@@ -47,6 +47,10 @@ pub fn cpu_millis(resources: &crds::Resources) -> u64 {
     resources.units().find(|(name, _)| *name == CPU).map_or(0, |(_, millis)| millis)
 }
 
+fn total(failures: Failures) -> u64 {
+    failures.counted + failures.uncounted
+}
+
 fn is_same_instance(one: &Task, other: &Task) -> bool {
     (owner_uid(one), one.spec.instance) == (owner_uid(other), other.spec.instance)
 }
@@ -228,14 +232,22 @@ impl History {
         }
     }
 
-    /// What the stored endings of the Job's run add up to.
-    pub fn failures_of(&self, job: &Job) -> Failures {
-        let own = self
-            .tasks
-            .values()
-            .filter(|it| owner_uid(it) == job.metadata.uid && it.spec.run == job.status.run);
+    fn tasks_of(&self, job: &Job) -> impl Iterator<Item = &Task> {
+        self.tasks.values().filter(|it| owner_uid(it) == job.metadata.uid && it.spec.run == job.status.run)
+    }
+
+    /// Whether each stored ending of the Job's run is counted. Only a failed launch can have been refunded.
+    pub fn is_counted(&self, job: &Job) -> bool {
+        let shown = job.status.failures;
+        let real = self.failures_of(job);
+        let launches = self.tasks_of(job).filter(|it| it.status.ending() == Some(Ending::CommandNotFound));
+        total(shown) == total(real) && shown.counted + launches.count() as u64 >= real.counted
+    }
+
+    /// What the stored endings of the Job's run add up to, before refunds.
+    fn failures_of(&self, job: &Job) -> Failures {
         let mut failures = Failures::default();
-        for fault in own.filter_map(|task| task.status.fault) {
+        for fault in self.tasks_of(job).filter_map(|task| task.status.fault) {
             *if fault == Fault::Workload { &mut failures.counted } else { &mut failures.uncounted } += 1;
         }
         failures
@@ -247,7 +259,6 @@ impl History {
             false => self.exclusive_jobs.remove(&job.metadata.uid),
         };
         let (name, shown, real) = (&job.metadata.name, job.status.failures, self.failures_of(job));
-        let total = |failures: Failures| failures.counted + failures.uncounted;
         assert!(total(shown) <= total(real), "counted twice: job/{name} shows {shown:?} of {real:?}");
         assert!(shown.counted <= real.counted, "charged to the user: job/{name} shows {shown:?} of {real:?}");
     }

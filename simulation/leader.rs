@@ -76,7 +76,9 @@ impl Leader {
         self.state.set_clock(self.clock);
         self.catch_up(0..0, view);
         sightings.into_iter().for_each(|(agent, sighting)| self.state.observe(&agent, sighting));
-        let Some(plan) = self.state.plan_within(world.limits) else {
+        let plan = self.state.plan_within(world.limits);
+        assert_eq!(self.state.objects_set_aside(), 0, "a sound object is set aside");
+        let Some(plan) = plan else {
             return self.own_sequence(view).map(drop);
         };
         let ticket = self.in_sequence(plan.txn.clone(), view, world);

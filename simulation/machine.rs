@@ -61,6 +61,8 @@ struct Agent {
 pub struct Machine {
     pub name: String,
     pub frozen_until: Duration,
+    /// Whether it cannot find any command.
+    pub is_misconfigured: bool,
     cut_off_until: Duration,
     secret: Uuid,
     boot_id: Uuid,
@@ -83,6 +85,7 @@ impl Machine {
         Self {
             name,
             frozen_until,
+            is_misconfigured: false,
             cut_off_until,
             secret,
             boot_id,
@@ -190,6 +193,10 @@ impl Machine {
             let mut journal = Journal::default();
             if fence_at.is_some_and(|at| at <= self.uptime(world)) {
                 journal.end = Some(end(observed(Ending::Fenced), world));
+            } else if self.is_misconfigured {
+                let cause = observed(Ending::CommandNotFound);
+                world.history.exited(world.now, uid, Some(&cause));
+                journal.end = Some(end(cause, world));
             } else {
                 world.history.started(world.now, uid);
                 self.executors.insert(uid, Executor::start(prepared.is_service, fence_at, world));

@@ -80,7 +80,16 @@ fn every_seed_keeps_the_invariants_and_converges() {
     if seeds == QUICK_SEEDS {
         use Ending::*;
         let lost = [HeartbeatTimeout, AgentRemoved, AgentReplaced, HostRestarted, ClusterRestored, Fenced];
-        let others = [Completed, NonZeroExit, ExecutorCrashed, Preempted, Drained, SpecChanged, GangBroken];
+        let others = [
+            Completed,
+            NonZeroExit,
+            CommandNotFound,
+            ExecutorCrashed,
+            Preempted,
+            Drained,
+            SpecChanged,
+            GangBroken,
+        ];
         for ending in lost.iter().chain(&others) {
             assert!(endings.lock().unwrap().contains(ending), "no seed produces {ending}");
         }

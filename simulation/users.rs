@@ -65,7 +65,7 @@ impl World {
     }
 
     pub fn create_everything(&mut self) {
-        let quota = json!({"hard": {"cpu": 4 + self.dice.below(9)}});
+        let quota = json!({"hard": {"cpu": 4 + self.dice.below(9)}, "preempt": self.dice.one_in(2)});
         self.apply::<Quota>(TENANT, "cpu", &quota);
         JOBS.iter().for_each(|(namespace, name)| self.create_job(namespace, name));
         let policy = ["Allow", "Forbid", "Replace"][self.dice.below(3)];

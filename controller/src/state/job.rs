@@ -105,8 +105,9 @@ impl JobEntry {
 
     /// Whether a Task's start could bring a refund.
     pub fn awaits_start(&self) -> bool {
-        let with_progress = self.run.as_ref().and_then(|run| Some((run, self.progress.get(&run.first)?)));
-        with_progress.is_some_and(|(run, progress)| run.awaits_start(progress))
+        // A gang has no progress but what is in its run.
+        let none = Progress::default();
+        self.run.as_ref().is_some_and(|run| run.awaits_start(self.progress.get(&run.first).unwrap_or(&none)))
     }
 
     pub fn promise(&self) -> Option<&Promise> {

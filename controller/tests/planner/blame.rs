@@ -189,3 +189,15 @@ fn work_that_an_agent_lacks_or_forbids_waits_with_the_reason() {
     cluster.settle();
     assert_eq!(cluster.live().len(), 2);
 }
+
+#[test]
+fn a_gang_is_refunded_as_soon_as_it_starts_elsewhere() {
+    let mut cluster = Cluster::with_agents(&[1, 1]);
+    cluster.apply("g", json!({"gang": true, "retry": {"maxFailures": 2}}));
+    cluster.settle();
+    cluster.finish([0], crds::Ending::CommandNotFound);
+    cluster.wait(30);
+    assert_eq!(cluster.status("g").failures.counted, 1);
+    cluster.start_all();
+    assert_eq!(cluster.status("g").failures.counted, 0);
+}

@@ -1,6 +1,6 @@
 //! A store, a clock, and the agents' and users' side of things, all in memory.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{any::Any, cell::RefCell, collections::BTreeMap, time::Duration};
 
 use bytes::Bytes;
 use crds::{Agent, Ending, Job, JobStatus, Resource, Task, TaskState, Time, UnknownFields};
@@ -15,6 +15,8 @@ pub const AGENT_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Cluster {
     pub entries: BTreeMap<Key, Entry>,
+    /// The objects that have been read since they were stored. Decoding is most of what the checks cost.
+    decoded: RefCell<BTreeMap<Key, Box<dyn Any>>>,
     version: Version,
     pub state: State,
     pub clock: Clock,
@@ -28,8 +30,17 @@ pub struct Cluster {
 impl Cluster {
     pub fn new() -> Self {
         let clock = Clock { wall: Timestamp::constant(1_800_000_000, 0), listened: Duration::ZERO };
-        let (entries, limits, silent, history) = Default::default();
-        Self { entries, version: 0, state: State::new(AGENT_TIMEOUT, clock), clock, limits, silent, history }
+        let (entries, decoded, limits, silent, history) = Default::default();
+        Self {
+            entries,
+            decoded,
+            version: 0,
+            state: State::new(AGENT_TIMEOUT, clock),
+            clock,
+            limits,
+            silent,
+            history,
+        }
     }
 
     /// Agents `h1`, `h2` and so on, each with this many cpus and plenty of memory.
@@ -43,6 +54,7 @@ impl Cluster {
 
     fn store(&mut self, key: &Key, value: Option<Bytes>) -> Version {
         self.version += 1;
+        self.decoded.get_mut().remove(key);
         let task =
             value.as_ref().filter(|_| key.starts_with("tasks/")).and_then(|it| records::decode(key, it));
         self.history.extend(task.map(|task| (key.clone(), task)));
@@ -73,14 +85,20 @@ impl Cluster {
     pub fn all<R: Resource>(&self) -> Vec<R> {
         let from_first = self.entries.range(Key::from(R::PLURAL)..).map(|(_, entry)| entry);
         let entries = from_first.take_while(|entry| entry.key.starts_with(R::PLURAL));
-        entries.map(|entry| serde_json::from_slice(&entry.value).unwrap()).collect()
+        entries.map(|entry| self.decode(entry)).collect()
+    }
+
+    fn decode<R: Resource>(&self, entry: &Entry) -> R {
+        let mut decoded = self.decoded.borrow_mut();
+        let read = || Box::new(serde_json::from_slice::<R>(&entry.value).unwrap()) as Box<dyn Any>;
+        decoded.entry(entry.key.clone()).or_insert_with(read).downcast_ref::<R>().unwrap().clone()
     }
 
     /// `name` is `NAME` or `NAMESPACE/NAME`, here and below.
     pub fn find<R: Resource>(&self, name: &str) -> Option<R> {
         let (namespace, name) = name.split_once('/').unwrap_or(("default", name));
         let entry = self.entries.get(&keys::object(R::PLURAL, R::NAMESPACED.then_some(namespace), name))?;
-        Some(serde_json::from_slice(&entry.value).unwrap())
+        Some(self.decode(entry))
     }
 
     fn new_uid(&mut self) -> String {

@@ -40,6 +40,8 @@ pub enum Event {
     DeleteJob(Index),
     DeleteTask(Index),
     End(Vec<(Index, Ending)>),
+    /// One Task's agent fails to launch all that it has yet to start.
+    FailLaunches(Index),
     ObeyStops,
     Wait(u64),
     /// Sets the clock a year ahead, or right again.
@@ -158,6 +160,17 @@ fn meddle_with_cron_jobs() -> impl Strategy<Value = Event> {
     ]
 }
 
+pub fn set_quota() -> impl Strategy<Value = Event> {
+    let hard = (option::weighted(0.8, 1..9u32), option::weighted(0.3, Just("6Gi")));
+    (namespace(), 0..2, hard, option::weighted(0.2, 0..3), weighted(0.7)).prop_map(
+        |(namespace, number, (cpu, memory), most, preempt)| {
+            let spec =
+                json!({"hard": {"cpu": cpu, "memory": memory}, "maxPriority": most, "preempt": preempt});
+            Event::SetQuota(format!("{namespace}/q{number}"), spec)
+        },
+    )
+}
+
 fn operate() -> impl Strategy<Value = Event> {
     let agent = prop_oneof![
         any::<bool>().prop_map(|on| json!({"unschedulable": on})),
@@ -165,12 +178,9 @@ fn operate() -> impl Strategy<Value = Event> {
             .prop_map(|(on, deadline)| json!({"drain": on, "drainDeadline": deadline})),
         option::of(select(&NAMESPACES[..])).prop_map(|namespace| json!({"dedicated": namespace})),
     ];
-    let quota = (option::of(1..9u32), option::weighted(0.3, Just("6Gi")), option::weighted(0.3, 0..3))
-        .prop_map(|(cpu, memory, most)| json!({"hard": {"cpu": cpu, "memory": memory}, "maxPriority": most}));
     prop_oneof![
         3 => (any::<Index>(), agent).prop_map(|(agent, spec)| Event::EditAgent(agent, spec)),
-        4 => (namespace(), 0..2, quota)
-            .prop_map(|(namespace, number, spec)| Event::SetQuota(format!("{namespace}/q{number}"), spec)),
+        4 => set_quota(),
         1 => any::<Index>().prop_map(Event::DeleteQuota),
     ]
 }
@@ -202,6 +212,7 @@ pub fn event() -> impl Strategy<Value = Event> {
         1 => any::<Index>().prop_map(Event::DeleteJob),
         1 => any::<Index>().prop_map(Event::DeleteTask),
         8 => vec((any::<Index>(), select(endings.to_vec())), 1..6).prop_map(Event::End),
+        4 => any::<Index>().prop_map(Event::FailLaunches),
         2 => Just(Event::ObeyStops),
         6 => select(&[1, 5, 31, 60][..]).prop_map(Event::Wait),
         1 => Just(Event::ToggleClock),
@@ -298,6 +309,13 @@ pub fn happen(cluster: &mut Cluster, number: usize, event: Event) -> Option<()> 
             for (task, ending) in endings {
                 cluster.end(&pick(task, cluster.live())?, ending);
             }
+        }
+        Event::FailLaunches(task) => {
+            let mut unstarted = cluster.live();
+            unstarted.retain(|task| task.status.started_at.is_none());
+            let agent = pick(task, unstarted.clone())?.spec.agent;
+            unstarted.retain(|task| task.spec.agent == agent);
+            unstarted.iter().for_each(|task| cluster.end(task, Ending::CommandNotFound));
         }
         Event::ObeyStops => drop(cluster.obey_stops()),
         Event::Wait(seconds) => cluster.advance(seconds),

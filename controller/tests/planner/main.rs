@@ -12,7 +12,6 @@ mod drains;
 mod events;
 mod fairness;
 mod gangs;
-mod order;
 mod partitions;
 mod preemption;
 mod preview;

@@ -12,10 +12,12 @@ use proptest::{
 use serde_json::json;
 
 use crate::{
-    checks::{check_needed, check_plan, check_quota_status, check_rest, check_safety},
+    checks::{
+        Past, check_needed, check_nothing_is_left_to_preempt, check_order_at_rest, check_plan,
+        check_quota_status, check_rest, check_safety,
+    },
     cluster::Cluster,
-    events::{Event, create, event, happen, join, path, schedule},
-    order::{Past, check_order_at_rest},
+    events::{Event, create, event, happen, join, path, schedule, set_quota},
 };
 
 /// What becomes of the first plan after an event.
@@ -38,7 +40,9 @@ fn limits() -> impl Strategy<Value = Limits> {
 
 /// Plans once, and checks what was stored.
 fn plan_once(cluster: &mut Cluster, past: &mut Past, fate: Fate) -> bool {
-    let Some(plan) = cluster.state.plan_within(cluster.limits) else { return false };
+    let plan = cluster.state.plan_within(cluster.limits);
+    assert_eq!(cluster.state.objects_set_aside(), 0);
+    let Some(plan) = plan else { return false };
     check_plan(cluster, &plan);
     if !matches!(fate, Fate::Refused) {
         past.check_plan(cluster, &plan);
@@ -79,7 +83,7 @@ proptest! {
     #[test]
     fn placement_is_safe_complete_and_stable(
         limits in limits(),
-        start in (vec(join(), 0..5), vec(create(), 0..6), vec(schedule(), 0..4)),
+        start in (vec(join(), 0..5), vec(set_quota(), 0..2), vec(create(), 0..6), vec(schedule(), 0..4)),
         history in vec(
             (event(), select(&[Fate::NotMadeYet, Fate::Lands, Fate::Refused, Fate::LandsUnconfirmed, Fate::LandsAndServerDies][..])),
             0..30,
@@ -88,7 +92,7 @@ proptest! {
         let cluster = &mut Cluster::new();
         cluster.limits = limits;
         let past = &mut Past::default();
-        let start = start.0.into_iter().chain(start.1).chain(start.2).map(|event| (event, Fate::Lands));
+        let start = start.0.into_iter().chain(start.1).chain(start.2).chain(start.3).map(|event| (event, Fate::Lands));
         for (number, (event, fate)) in start.chain(history).enumerate() {
             if matches!(event, Event::ToggleClock) {
                 past.times.clear();
@@ -123,6 +127,7 @@ proptest! {
         check_rest(cluster);
         check_order_at_rest(cluster);
         check_quota_status(cluster);
+        check_nothing_is_left_to_preempt(cluster);
         for job in cluster.all::<Job>().iter().filter(|job| !job.status.reasons.is_empty()) {
             assert_ne!(job.status.reasons[0].reason, Reason::BackingOff);
             let vetoed: u32 = job.status.vetoes.iter().map(|group| group.agents).sum();

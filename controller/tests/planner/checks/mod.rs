@@ -1,11 +1,20 @@
 //! What must hold of the stored objects. None of it shares code with the planner's fit function.
 
+mod counting;
+mod order;
+mod preemption;
+
 use std::collections::{BTreeMap, BTreeSet};
 
-use crds::{Agent, Constraint, Fault, Job, Operator, Phase, Quota, Reason, Resources, Task, TaskState};
+use crds::{Agent, Constraint, Job, Operator, Phase, Quota, Reason, Resources, Task, TaskState};
 use muster_controller::Plan;
 use records::{Peers, keys};
 
+use self::{counting::check_counting, preemption::flaw_of_preemption};
+pub use self::{
+    order::{Past, check_order_at_rest},
+    preemption::{check_needed, check_nothing_is_left_to_preempt},
+};
 use crate::cluster::Cluster;
 
 fn total<'a>(held: impl IntoIterator<Item = &'a Resources>) -> BTreeMap<&'a str, u64> {
@@ -46,6 +55,10 @@ fn takes_work(agent: &Agent, job: &Job) -> bool {
         && (agent.spec.dedicated.is_none() || agent.spec.dedicated == job.metadata.namespace)
 }
 
+fn is_suspected(agent: &Agent, job: &Job) -> bool {
+    job.status.suspects.iter().any(|suspect| suspect.agent == agent.metadata.name)
+}
+
 /// The records of the room that is kept for Jobs.
 fn promises(cluster: &Cluster) -> Vec<serde_json::Value> {
     let stored = cluster.entries.values().filter(|entry| entry.key.starts_with("promises/"));
@@ -71,6 +84,15 @@ pub fn check_plan(cluster: &Cluster, plan: &Plan) {
                 "{} exceeds a quota",
                 write.key
             );
+            let job = job_of(&task);
+            let update = plan.txn.writes().iter().find(|write| write.key == keys::of(job));
+            let update: Option<Job> =
+                update.map(|it| serde_json::from_slice(it.value.as_ref().unwrap()).unwrap());
+            assert!(
+                !is_suspected(agent.unwrap(), update.as_ref().unwrap_or(job)),
+                "{} is on a suspect",
+                write.key
+            );
             live.push(task);
             continue;
         };
@@ -94,54 +116,6 @@ pub fn check_plan(cluster: &Cluster, plan: &Plan) {
                 .collect();
             assert!(flaws.contains(&None), "{}: {}: {flaws:?}", write.key, stop.message);
         }
-    }
-}
-
-fn flaw_of_preemption(
-    cluster: &Cluster,
-    winner: &Job,
-    loser: &Job,
-    agent: &Agent,
-    live: &[Task],
-) -> Option<&'static str> {
-    let quotas =
-        cluster.all::<Quota>().into_iter().filter(|it| it.metadata.namespace == loser.metadata.namespace);
-    let priority = quotas.filter_map(|quota| quota.spec.max_priority).fold(loser.spec.priority, i32::min);
-    let wanted = winner.spec.task.reservation();
-    let would_run = has_room(agent, &[], &wanted) && within_quota(cluster, winner, live, &[&wanted]);
-    if !loser.spec.preemptible || priority >= winner.spec.priority {
-        Some("the loser may not be preempted")
-    } else if !takes_work(agent, winner) || winner.spec.suspend {
-        Some("the winner cannot use the room")
-    } else if !winner.spec.is_service() && !would_run {
-        Some("it is in vain")
-    } else {
-        None
-    }
-}
-
-/// Each preempted task's room is needed: with it back, what is promised on its agent would not fit.
-pub fn check_needed(cluster: &Cluster, victims: &[Task]) {
-    let staying: Vec<_> = cluster.live().into_iter().filter(|task| task.spec.stop.is_none()).collect();
-    for victim in victims.iter().filter(|task| !task.spec.gang) {
-        let mut tasks = staying.clone();
-        for promise in promises(cluster) {
-            let [namespace, name] = ["namespace", "job"].map(|field| promise[field].as_str().unwrap());
-            let Some(job) = cluster.find::<Job>(&format!("{namespace}/{name}")) else { continue };
-            if job.spec.is_service() {
-                // It may be running an earlier template.
-                return;
-            }
-            let mut coming = victim.clone();
-            coming.spec.resources = job.spec.task.reservation();
-            tasks.extend(vec![coming; promise["agents"][&victim.spec.agent].as_u64().unwrap_or(0) as usize]);
-        }
-        let agent = cluster.find::<Agent>(&victim.spec.agent).unwrap();
-        assert!(
-            !has_room(&agent, &tasks, &victim.spec.resources),
-            "{} was preempted needlessly",
-            victim.metadata.name
-        );
     }
 }
 
@@ -257,6 +231,7 @@ pub fn check_rest(cluster: &Cluster) {
         let fitting = agents.iter().find(|agent| {
             agent.status.ready_condition().unwrap().holds()
                 && takes_work(agent, &job)
+                && (own.is_empty() || !is_suspected(agent, &job))
                 && has_room(agent, &live, &wanted)
                 && spec.constraints.iter().all(|constraint| holds(constraint, agent, &own, &agents))
         });
@@ -285,25 +260,5 @@ pub fn check_quota_status(cluster: &Cluster) {
         held.retain(|_, units| *units > 0);
         shown.retain(|_, units| *units > 0);
         assert_eq!(shown, held);
-    }
-}
-
-/// Each ending of the current run is counted once, to the right budget, and a success is final.
-fn check_counting(cluster: &Cluster, job: &Job) {
-    let mut tasks = of_job(job, cluster.history.values());
-    tasks.retain(|task| task.spec.run == job.status.run);
-    let with_fault = |wanted: &[Fault]| {
-        tasks.iter().filter(|it| it.status.fault.is_some_and(|it| wanted.contains(&it))).count()
-    };
-    assert_eq!(job.status.failures.counted as usize, with_fault(&[Fault::Workload]));
-    assert_eq!(job.status.failures.uncounted as usize, with_fault(&[Fault::Infrastructure, Fault::Operator]));
-    for success in tasks
-        .iter()
-        .filter(|task| task.status.state == TaskState::Succeeded && !job.spec.is_service())
-        .map(|task| &task.spec)
-    {
-        assert!(
-            !tasks.iter().any(|it| it.spec.instance == success.instance && it.spec.attempt > success.attempt)
-        );
     }
 }
