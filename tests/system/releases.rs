@@ -26,7 +26,7 @@ fn with_store<T>(cluster: &mut Cluster, work: impl AsyncFnOnce(&Store) -> T) -> 
         };
         let store = store.unwrap();
         let outcome = work(&store).await;
-        store.close().await;
+        store.close().await.unwrap();
         outcome
     });
     if cluster.server.is_none() {
