@@ -1,9 +1,11 @@
 //! The disk that holds the data directory.
 
+mod walk;
+
 use std::{
-    fs::{self, Metadata, Permissions},
+    fs::{self, Permissions},
     io::{self, ErrorKind, Write},
-    os::unix::fs::{MetadataExt, PermissionsExt},
+    os::unix::fs::PermissionsExt,
     path::Path,
 };
 
@@ -11,6 +13,7 @@ use crds::Quantity;
 use nix::sys::statvfs::statvfs;
 use uuid::Uuid;
 
+pub use self::walk::Sizes;
 use crate::failure::{brief, is_exhausted};
 
 /// With less free than this, or than a twentieth of a small disk, it counts as full.
@@ -42,11 +45,6 @@ pub fn trouble(directory: &Path, margin: u64) -> Option<String> {
     examine().unwrap_or_else(|error| {
         (!is_exhausted(&error)).then(|| format!("the disk cannot be written: {}", brief(&error)))
     })
-}
-
-/// The bytes that one of a file's names accounts for.
-pub fn share_of(file: &Metadata) -> u64 {
-    file.blocks() * 512 / if file.is_dir() { 1 } else { file.nlink().max(1) }
 }
 
 /// Removes a directory of the agent's, if it is there, with whatever a task put in it. A failure is only

@@ -20,6 +20,7 @@ pub fn digest_of(bytes: &[u8]) -> String {
 pub struct Layer {
     archive: Vec<u8>,
     owner: u64,
+    modified: u64,
 }
 
 impl Layer {
@@ -33,6 +34,22 @@ impl Layer {
     /// The user and group of the entries that follow.
     pub fn owned_by(self, owner: u64) -> Self {
         Self { owner, ..self }
+    }
+
+    /// The time of the entries that follow, in seconds since 1970.
+    pub fn modified_at(self, modified: u64) -> Self {
+        Self { modified, ..self }
+    }
+
+    /// An archive that another program made.
+    pub fn from_archive(archive: Vec<u8>) -> Self {
+        Self { archive, ..Self::default() }
+    }
+
+    /// Without its last bytes.
+    pub fn cut(mut self, bytes: usize) -> Self {
+        self.archive.truncate(self.archive.len() - bytes);
+        self
     }
 
     pub fn file(self, name: &str, mode: u32, content: impl AsRef<[u8]>) -> Self {
@@ -51,10 +68,14 @@ impl Layer {
         self.entry(EntryType::Link, name, 0o644, target, b"")
     }
 
-    /// A pax record, for the next entry.
-    pub fn extension(self, key: &str, value: &str) -> Self {
-        let record = format!("{} {key}={value}\n", key.len() + value.len() + "00 =\n".len());
-        self.entry(EntryType::XHeader, "pax", 0, "", record.as_bytes())
+    /// Pax records, for the next entry.
+    pub fn extensions(self, records: &[(&str, &[u8])]) -> Self {
+        let mut content = Vec::new();
+        for (key, value) in records {
+            let length = key.len() + value.len() + "00000 =\n".len();
+            content.extend([format!("{length:05} {key}=").as_bytes(), value, b"\n"].concat());
+        }
+        self.entry(EntryType::XHeader, "pax", 0, "", &content)
     }
 
     fn entry(mut self, kind: EntryType, name: &str, mode: u32, target: &str, content: &[u8]) -> Self {
@@ -65,6 +86,7 @@ impl Layer {
         header.set_mode(mode);
         header.set_uid(self.owner);
         header.set_gid(self.owner);
+        header.set_mtime(self.modified);
         header.set_size(content.len() as u64);
         header.set_cksum();
         self.archive.extend([header.as_bytes(), content].concat());

@@ -77,6 +77,20 @@ fn files_past_the_disk_limit_end_a_task_whether_it_goes_on_or_not() {
 }
 
 #[test]
+fn files_count_against_the_disk_limit_however_deep_they_lie() {
+    // The tree grows at the top, since a shell cannot go further down than the longest path.
+    let script = "steps=$(yes d/ | head -n 1000 | tr -d '\\n'); mkdir tree; \
+        for round in 1 2 3 4 5 6; do \
+            mkdir -p top/$steps && busybox mv tree top/$steps && busybox mv top tree || exit 1; \
+            [ $round = 1 ] && exec 3> tree/$steps/tree/file; \
+        done; head -c 60000000 /dev/zero >&3";
+    in_both_runtimes(&[], |cluster, runtime, task| {
+        let task = with(task(script), json!({"resources": {"disk": "40Mi"}}));
+        assert_eq!(chain(&cluster.run_task(runtime, task)["status"]), "ResourceLimitExceeded > OutOfDisk");
+    });
+}
+
+#[test]
 fn a_fork_bomb_harms_only_itself() {
     in_both_runtimes(&["--max-processes=40"], |cluster, job, task| {
         let bomb = task("(bomb() { bomb & bomb & exec sleep 600; }; bomb) & exec sleep 600");

@@ -5,9 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use walkdir::WalkDir;
-
-use crate::disk;
+use crate::disk::Sizes;
 
 const FILES_PER_STEP: usize = 1000;
 const SHORTEST_REST: Duration = Duration::from_millis(500);
@@ -18,7 +16,7 @@ pub struct Usage {
     directory: PathBuf,
     pub limit: u64,
     /// The rest of the files, the bytes so far, and when the walk began.
-    walk: Option<(walkdir::IntoIter, u64, Instant)>,
+    walk: Option<(Sizes, u64, Instant)>,
     pub due: Instant,
 }
 
@@ -29,14 +27,12 @@ impl Usage {
 
     /// Does the next bit of measuring. Returns whether that has shown the limit to be exceeded.
     pub fn step(&mut self) -> bool {
-        let begin = || (WalkDir::new(&self.directory).min_depth(1).into_iter(), 0, Instant::now());
+        let begin = || (Sizes::beneath(&self.directory), 0, Instant::now());
         let (files, bytes, began) = self.walk.get_or_insert_with(begin);
         let mut seen = 0;
-        for file in files.take(FILES_PER_STEP) {
+        for size in files.take(FILES_PER_STEP) {
             seen += 1;
-            if let Ok(file) = file.and_then(|file| file.metadata()) {
-                *bytes += disk::share_of(&file);
-            }
+            *bytes += size;
         }
         let is_exceeded = *bytes > self.limit;
         if seen < FILES_PER_STEP {

@@ -5,11 +5,38 @@ use std::{
     sync::Arc,
 };
 
+use serde::{Deserialize, Serialize};
+
 use super::manifest::Image;
+
+/// Credentials that rotate would otherwise add to an image's record for ever.
+const MAX_GRANTS: usize = 64;
+
+#[derive(Serialize, Deserialize)]
+pub struct Record {
+    #[serde(flatten)]
+    pub image: Arc<Image>,
+    /// The requesters to whom the registry has granted the image, the latest last.
+    #[serde(default)]
+    pub grants: Vec<String>,
+}
+
+impl Record {
+    /// Returns whether that is news.
+    pub fn set_granted(&mut self, requester: &str, is_granted: bool) -> bool {
+        if self.grants.iter().any(|it| it == requester) == is_granted {
+            return false;
+        }
+        self.grants.retain(|it| it != requester);
+        self.grants.extend(is_granted.then(|| requester.to_owned()));
+        self.grants.drain(..self.grants.len().saturating_sub(MAX_GRANTS));
+        true
+    }
+}
 
 #[derive(Default)]
 pub struct Cache {
-    images: HashMap<String, Arc<Image>>,
+    pub records: HashMap<String, Record>,
     layers: BTreeMap<String, Layer>,
     uses: u64,
 }
@@ -21,8 +48,6 @@ struct Layer {
     users: u32,
     /// The last use, and how far from the top of that image the layer was.
     rank: (u64, usize),
-    /// Held while the layer is being fetched.
-    turn: Arc<tokio::sync::Mutex<()>>,
 }
 
 /// What has been taken out of the cache, and is to be deleted.
@@ -34,11 +59,12 @@ pub struct Evicted {
 
 impl Cache {
     pub fn image(&self, id: &str) -> Option<Arc<Image>> {
-        self.images.get(id).cloned()
+        self.records.get(id).map(|record| record.image.clone())
     }
 
-    pub fn add_image(&mut self, id: String, image: Arc<Image>) {
-        self.images.insert(id, image);
+    /// An image that is there already keeps its grants.
+    pub fn add_image(&mut self, id: String, image: Arc<Image>) -> &mut Record {
+        self.records.entry(id).or_insert(Record { image, grants: Vec::new() })
     }
 
     pub fn has_layer(&self, id: &str) -> bool {
@@ -47,10 +73,6 @@ impl Cache {
 
     pub fn add_layer(&mut self, id: String, bytes: u64) {
         self.layers.entry(id).or_default().bytes = Some(bytes);
-    }
-
-    pub fn turn_at(&mut self, id: &str) -> Arc<tokio::sync::Mutex<()>> {
-        self.layers.entry(id.into()).or_default().turn.clone()
     }
 
     /// The layers need not be there yet.
@@ -82,7 +104,7 @@ impl Cache {
             }
         }
         let broken =
-            self.images.extract_if(|_, image| image.layers.iter().any(|id| evicted.layers.contains(id)));
+            self.records.extract_if(|_, it| it.image.layers.iter().any(|id| evicted.layers.contains(id)));
         evicted.images = broken.map(|(id, _)| id).collect();
         evicted
     }

@@ -9,7 +9,7 @@ use crds::Ending;
 use tar::{EntryType, Header};
 use walkdir::WalkDir;
 
-use super::{manifest::Compression, overlay, unpack::unpack};
+use super::{overlay, unpack::unpack};
 
 const MAX_LAYERS: usize = 3;
 
@@ -30,9 +30,7 @@ fn layers() {
         let mut beneath = Vec::new();
         for lines in lines.split(|line| line.is_empty()).take(MAX_LAYERS) {
             fs::create_dir(&scratch).unwrap();
-            if let Err(failure) =
-                unpack(archive(lines, &outside), Compression::None, &layers, &beneath, &scratch)
-            {
+            if let Err(failure) = unpack(archive(lines, &outside), &layers, &beneath, &scratch) {
                 assert_eq!(failure.ending, Ending::InvalidTask, "the machine is blamed: {}", failure.message);
                 break;
             }

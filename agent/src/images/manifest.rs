@@ -76,24 +76,9 @@ pub fn short_id(text: &str) -> String {
     Digest::of(text.as_bytes()).0["sha256:".len()..][..26].into()
 }
 
-#[derive(Clone, Copy)]
-pub enum Compression {
-    None,
-    Gzip,
-    Zstd,
-}
-
 impl Descriptor {
-    pub fn compression(&self) -> Result<Compression, Failure> {
-        match self.media_type.rsplit_once(".tar") {
-            Some((_, "")) => Ok(Compression::None),
-            Some((_, "+gzip" | ".gzip")) => Ok(Compression::Gzip),
-            Some((_, "+zstd" | ".zstd")) => Ok(Compression::Zstd),
-            _ => Err(Failure::invalid(format!(
-                "it is not a container image: a layer is of type {:?}",
-                self.media_type
-            ))),
-        }
+    fn is_layer(&self) -> bool {
+        matches!(self.media_type.rsplit_once(".tar"), Some((_, "" | "+gzip" | ".gzip" | "+zstd" | ".zstd")))
     }
 }
 
@@ -162,6 +147,10 @@ impl Image {
         }
         if layers.len() > MAX_LAYERS {
             return Err(Failure::invalid(format!("it has more than {MAX_LAYERS} layers")));
+        }
+        if let Some(Descriptor { media_type, .. }) = layers.iter().find(|it| !it.is_layer()) {
+            let message = format!("it is not a container image: a layer is of type {media_type:?}");
+            return Err(Failure::invalid(message));
         }
         let ids = layers.iter().scan(String::new(), |id, layer| {
             *id = short_id(&format!("{id} {}", layer.digest.0));

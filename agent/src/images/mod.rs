@@ -1,6 +1,8 @@
 //! Gets images from registries, once for all the tasks that want them, and keeps them within a budget.
 
+mod archive;
 mod cache;
+mod download;
 #[cfg(test)]
 mod fuzz;
 mod login;
@@ -8,7 +10,12 @@ mod manifest;
 pub mod overlay;
 mod pull;
 mod registry;
+mod session;
 mod shelf;
+mod throttle;
+mod tls;
+mod token;
+mod transfer;
 mod unpack;
 
 use std::{
@@ -20,14 +27,14 @@ use std::{
     time::Duration,
 };
 
-use crds::ImageName;
+use crds::{Ending, ImageName};
 use futures::{
     FutureExt,
     future::{BoxFuture, WeakShared},
 };
 use protocol::link::Work;
 
-use self::{login::Login, manifest::Digest, registry::Repository, shelf::Shelf};
+use self::{login::Logins, manifest::Digest, session::Session, shelf::Shelf, throttle::Throttles};
 pub use self::{
     manifest::{Image, short_id},
     shelf::Lease,
@@ -51,14 +58,15 @@ pub struct Images {
     registries: Registries,
     /// Made at the first pull, because reading the machine's certificates takes time and memory.
     http: OnceLock<reqwest::Client>,
+    throttles: Arc<Throttles>,
     resolutions: Errands<Digest>,
     pulls: Errands<Held>,
 }
 
 impl Images {
     pub fn open(root: PathBuf, registries: Registries) -> io::Result<Self> {
-        let (http, resolutions, pulls) = Default::default();
-        Ok(Self { shelf: Shelf::open(root)?, registries, http, resolutions, pulls })
+        let (http, throttles, resolutions, pulls) = Default::default();
+        Ok(Self { shelf: Shelf::open(root)?, registries, http, throttles, resolutions, pulls })
     }
 
     pub fn layers_dir(&self) -> PathBuf {
@@ -72,9 +80,8 @@ impl Images {
 
     /// The digest that the run's image stands for now.
     pub async fn resolve(&self, work: &Work, image: &str) -> Result<String, Failure> {
-        let repository = self.repository(work, image.parse().map_err(unnamed)?)?;
-        let digest =
-            self.resolutions.share(&work.id, async move { repository.resolve().await }.boxed()).await;
+        let session = self.session(work, image.parse().map_err(unnamed)?)?;
+        let digest = self.resolutions.share(&work.id, resolve(self.shelf.clone(), session).boxed()).await;
         digest.map(|digest| digest.as_str().into()).map_err(about(image))
     }
 
@@ -87,11 +94,11 @@ impl Images {
     pub async fn pull(&self, work: &Work, image: &str, digest: &str) -> Result<Held, Failure> {
         let name = image.parse().map_err(unnamed)?;
         let (id, shelf) = (record_id(&name, digest), self.shelf.clone());
-        let (repository, digest) =
-            (self.repository(work, name)?, digest.to_owned().try_into().map_err(unnamed)?);
+        let session = self.session(work, name)?;
+        let digest = digest.to_owned().try_into().map_err(unnamed)?;
         tracing::debug!(image, "pulling");
         let pull = async move {
-            pull::pull(&shelf, &repository, &digest, &id).await.map(|(image, lease)| (image, lease.into()))
+            pull::pull(&shelf, &session, &digest, &id).await.map(|(image, lease)| (image, lease.into()))
         };
         self.pulls.share(&work.id, pull.boxed()).await.map_err(about(image))
     }
@@ -108,30 +115,57 @@ impl Images {
         drop(tokio::task::spawn_blocking(move || shelf.evict(budget)).await);
     }
 
-    fn repository(&self, work: &Work, name: ImageName) -> Result<Repository, Failure> {
-        let mut login = None;
+    fn session(&self, work: &Work, name: ImageName) -> Result<Session, Failure> {
+        let unreadable = |problem| {
+            let secret = work.template.image_pull_secret.as_deref().unwrap_or_default();
+            Failure::invalid(format!(
+                "Secret {secret} is not in the format of Docker's config.json: {problem}"
+            ))
+        };
+        let mut logins = Logins::default();
         if let Some(reference) = work.template.pull_reference() {
             for (_, config) in launch::look_up(work, reference)? {
-                let unreadable =
-                    |_| Failure::invalid(format!("{reference} is not in the format of Docker's config.json"));
-                login = Login::find(&config.0, &name).map_err(unreadable)?;
+                logins = Logins::parse(&config.0).map_err(unreadable)?;
             }
         }
         let http = match self.http.get() {
             Some(http) => http.clone(),
             None => {
-                // It fails only if this has been done already.
-                drop(Arc::unwrap_or_clone(protocol::crypto_provider()).install_default());
-                let builder =
-                    reqwest::Client::builder().user_agent(concat!("muster/", env!("CARGO_PKG_VERSION")));
-                let http =
-                    builder.build().map_err(io::Error::other).doing("load this machine's CA certificates")?;
+                let http = transfer::http_client().doing("load this machine's CA certificates")?;
                 self.http.get_or_init(|| http).clone()
             }
         };
-        let is_insecure = self.registries.insecure.contains(&name.registry);
-        Ok(Repository::new(http, name, login, is_insecure, self.registries.timeout))
+        Session::new(http, self.throttles.clone(), &self.registries, name, logins).map_err(unreadable)
     }
+}
+
+/// The registry has the last word on who may use an image. While it is down, what it said before stands for an
+/// image that is named by its digest and is on disk.
+async fn resolve(shelf: Arc<Shelf>, session: Session) -> Result<Digest, Failure> {
+    let Session { name, requester, .. } = &session;
+    let failure = match registry::resolve(&session).await {
+        Ok(digest) => {
+            shelf.set_granted(Some(&record_id(name, digest.as_str())), requester, true);
+            return Ok(digest);
+        }
+        Err(failure) => failure,
+    };
+    match (failure.ending, &name.digest) {
+        (Ending::ImageUnauthorized, _) => shelf.set_granted(None, requester, false),
+        (Ending::ImageNotFound, Some(digest)) => {
+            shelf.set_granted(Some(&record_id(name, digest)), requester, false)
+        }
+        (Ending::RegistryUnavailable, Some(digest)) => {
+            let id = record_id(name, digest);
+            let anonymous = session::requester(name, &[]);
+            if shelf.is_granted(&id, requester) || shelf.is_granted(&id, &anonymous) {
+                tracing::info!(image = %name, "using the image on disk, since {}", failure.message);
+                return digest.clone().try_into().map_err(unnamed);
+            }
+        }
+        _ => {}
+    }
+    Err(failure)
 }
 
 /// With the repository in it, having an image from one registry gives no access to it from another.

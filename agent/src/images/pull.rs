@@ -1,13 +1,21 @@
 //! Fetches what the shelf lacks of one image.
+//!
+//! A manifest can name any digest, so a layer that is on disk is not simply handed over. A registry that has
+//! sent its bytes is asked whether this repository has it too. Any other registry could lie, and has to send them.
 
-use std::{io::Seek, sync::Arc};
+use std::{future::pending, sync::Arc};
 
-use futures::{StreamExt, TryStreamExt, stream};
-use tokio::task::spawn_blocking;
+use futures::{StreamExt, stream};
+use tokio::{
+    sync::{OwnedMutexGuard, mpsc},
+    task::spawn_blocking,
+};
 
 use super::{
+    download::Download,
     manifest::{self, Descriptor, Digest, Image, Manifest},
-    registry::Repository,
+    registry,
+    session::Session,
     shelf::{Lease, Shelf},
     unpack::unpack,
 };
@@ -17,50 +25,76 @@ const CONCURRENT_DOWNLOADS: usize = 3;
 /// An index can list further indexes.
 const MAX_INDEX_DEPTH: usize = 4;
 
+/// A layer that has to be downloaded, or at least asked about.
+struct Wanted {
+    position: usize,
+    id: String,
+    blob: Descriptor,
+    /// Held if this registry has yet to send the layer, so that other pulls from it wait for this one.
+    turn: Option<OwnedMutexGuard<()>>,
+}
+
 pub async fn pull(
     shelf: &Arc<Shelf>,
-    from: &Repository,
+    from: &Session,
     digest: &Digest,
     id: &str,
 ) -> Result<(Arc<Image>, Lease), Failure> {
     let (config, blobs) = for_this_machine(from, digest).await?;
-    let image = Arc::new(Image::new(&blobs, from.document("blobs", &config.digest).await?)?);
+    let image = Arc::new(Image::new(&blobs, registry::document(from, "blobs", &config.digest).await?)?);
     let lease = shelf.lease(image.layers.clone());
+    let source = &from.name.registry;
 
     // Turns are taken lowest first, so pulls that share layers wait for each other and never in a circle.
-    let mut missing = Vec::new();
-    for (position, (layer, blob)) in image.layers.iter().zip(blobs).enumerate() {
-        let turn = shelf.cache().turn_at(layer);
-        let turn = turn.lock_owned().await;
-        if !shelf.cache().has_layer(layer) {
-            missing.push((position, blob.compression()?, blob, turn));
-        }
+    let mut wanted = Vec::new();
+    for (position, (id, blob)) in image.layers.iter().cloned().zip(blobs).enumerate() {
+        let turn = shelf.turn_at(source, &id).lock_owned().await;
+        let turn = (!shelf.has_layer_from(source, &id)).then_some(turn);
+        wanted.push(Wanted { position, id, blob, turn });
     }
-    let downloads: Vec<_> = missing.iter().map(|(_, _, blob, _)| download(shelf, from, blob)).collect();
-    let files: Vec<_> = stream::iter(downloads).buffered(CONCURRENT_DOWNLOADS).try_collect().await?;
 
-    for ((position, compression, _, turn), file) in missing.into_iter().zip(files) {
-        // The work goes on if this future is dropped, so it holds all that it relies on.
-        let (shelf, image, lease) = (shelf.clone(), image.clone(), shelf.lease(image.layers.clone()));
-        let work = spawn_blocking(move || {
-            let (_held, scratch) = ((turn, lease), shelf.scratch().doing("make room for a layer")?);
-            unpack(file, compression, &shelf.layers(), &image.layers[..position], &scratch.0)?;
-            shelf.add_layer(&image.layers[position], &scratch).doing("store a layer")
-        });
-        work.await.doing("unpack a layer")??;
+    // Each layer is unpacked as soon as those beneath it are, so it stays whatever becomes of those above.
+    let (sender, mut arrivals) = mpsc::unbounded_channel();
+    let fetches: Vec<_> = wanted.into_iter().map(|layer| fetch(shelf, from, layer)).collect();
+    let fetch_all = async move {
+        let mut fetches = stream::iter(fetches).buffered(CONCURRENT_DOWNLOADS);
+        while let Some(fetched) = fetches.next().await {
+            let has_failed = fetched.is_err();
+            if sender.send(fetched).is_err() || has_failed {
+                break;
+            }
+        }
+        drop((fetches, sender));
+        pending().await
+    };
+    let store_all = async {
+        while let Some(fetched) = arrivals.recv().await {
+            let Some((layer, download)) = fetched? else { continue };
+            // The work goes on if this future is dropped, so it holds all that it relies on.
+            let lease = shelf.lease(image.layers.clone());
+            let (shelf, image, source) = (shelf.clone(), image.clone(), source.clone());
+            let work = spawn_blocking(move || {
+                let _held = (layer.turn, lease);
+                store(&shelf, download, &layer.id, &image.layers[..layer.position])?;
+                shelf.add_source(&source, &layer.id).doing("store a layer")
+            });
+            work.await.doing("unpack a layer")??;
+        }
+        Ok::<_, Failure>(())
+    };
+    tokio::select! {
+        stored = store_all => stored?,
+        never = fetch_all => never,
     }
-    shelf.add_image(id, &image).doing("record the image")?;
+    shelf.add_image(id, &image, &from.requester).doing("record the image")?;
     Ok((image, lease))
 }
 
 /// The configuration and the layers.
-async fn for_this_machine(
-    from: &Repository,
-    digest: &Digest,
-) -> Result<(Descriptor, Vec<Descriptor>), Failure> {
+async fn for_this_machine(from: &Session, digest: &Digest) -> Result<(Descriptor, Vec<Descriptor>), Failure> {
     let mut digest = digest.clone();
     for _ in 0..MAX_INDEX_DEPTH {
-        match from.document("manifests", &digest).await? {
+        match registry::document(from, "manifests", &digest).await? {
             Manifest { manifests: Some(index), .. } => digest = manifest::choose(&index)?.digest.clone(),
             Manifest { config: Some(config), layers, .. } => return Ok((config, layers)),
             Manifest { .. } => break,
@@ -71,11 +105,24 @@ async fn for_this_machine(
     ))
 }
 
-/// The file has no name, so it cannot outlive the agent.
-async fn download(shelf: &Shelf, from: &Repository, blob: &Descriptor) -> Result<std::fs::File, Failure> {
-    let mut file = tokio::fs::File::from_std(tempfile::tempfile_in(shelf.partial()).doing("store a layer")?);
-    from.download(blob, &mut file).await?;
-    let mut file = file.into_std().await;
-    file.rewind().doing("read a layer")?;
-    Ok(file)
+/// `None` if the layer on disk may be used as it is.
+async fn fetch(shelf: &Shelf, from: &Session, layer: Wanted) -> Result<Option<(Wanted, Download)>, Failure> {
+    if layer.turn.is_none() && registry::offers(from, &layer.blob.digest).await? {
+        return Ok(None);
+    }
+    // With the repository in the key, no other can finish this download by supplying only its end.
+    let key = format!("{}/{} {}", from.name.registry, from.name.repository, layer.id);
+    let download = shelf.downloads.take(key, &layer.blob.digest, &shelf.partial()).doing("store a layer")?;
+    let download = registry::complete(from, &layer.blob, download).await?;
+    Ok(Some((layer, download)))
+}
+
+fn store(shelf: &Shelf, download: Download, id: &str, beneath: &[String]) -> Result<(), Failure> {
+    let blob = download.into_file().doing("read a layer")?;
+    if shelf.cache().has_layer(id) {
+        return Ok(());
+    }
+    let scratch = shelf.scratch().doing("make room for a layer")?;
+    unpack(blob, &shelf.layers(), beneath, &scratch.0)?;
+    shelf.add_layer(id, &scratch).doing("store a layer")
 }

@@ -1,69 +1,118 @@
-//! Reads one repository of a registry. Each failure is blamed by the status that was answered.
+//! Reads manifests and blobs from one repository of a registry.
 
-use std::{
-    error::Error,
-    io,
-    sync::{Mutex, PoisonError},
-    time::Duration,
-};
-
-use crds::{Ending, ImageName};
-use reqwest::{
-    Client, Method, RequestBuilder, Response, StatusCode, Url,
-    header::{ACCEPT, WWW_AUTHENTICATE},
-};
-use serde::{Deserialize, de::DeserializeOwned};
-use tokio::{
-    io::{AsyncWrite, AsyncWriteExt},
-    time::{Instant, timeout, timeout_at},
-};
+use reqwest::{Method, Response, StatusCode, header::CONTENT_RANGE};
+use serde::de::DeserializeOwned;
+use tokio::task::spawn_blocking;
 
 use super::{
-    login::Login,
-    manifest::{Descriptor, Digest, MEDIA_TYPES, Manifest},
+    download::Download,
+    manifest::{Descriptor, Digest, Manifest},
+    session::Session,
+    transfer::{Deadline, too_much, unavailable},
 };
 use crate::failure::{Doing, Failure};
 
-/// For manifests, configurations and tokens.
-const MAX_DOCUMENT_BYTES: u64 = 16 << 20;
-/// A download that gains less than this within the timeout is too slow ever to finish.
-const LEAST_PROGRESS_BYTES: u64 = 64 << 10;
-
-pub struct Repository {
-    http: Client,
-    url: String,
-    name: ImageName,
-    login: Option<Login>,
-    patience: Duration,
-    pass: Mutex<Pass>,
-}
-
-#[derive(Clone)]
-enum Pass {
-    None,
-    Basic,
-    Token(String),
-}
-
-fn unavailable(message: impl Into<String>) -> Failure {
-    Failure::new(Ending::RegistryUnavailable, message)
-}
-
-/// Only the innermost cause, since a URL can hold a signature.
-fn broken(error: reqwest::Error) -> Failure {
-    let error = error.without_url();
-    let cause = std::iter::successors(Some(&error as &dyn Error), |it| beneath(*it)).last().unwrap_or(&error);
-    match cause.downcast_ref() {
-        Some(rustls::Error::InvalidMessage(_)) => {
-            unavailable("the registry speaks no TLS; for plain HTTP the agent needs --insecure-registry")
+/// What the image's name stands for now. Asking also proves that the credentials may have it.
+pub async fn resolve(session: &Session) -> Result<Digest, Failure> {
+    let name = &session.name;
+    let path = format!("manifests/{}", name.digest.as_ref().unwrap_or(&name.tag));
+    let named = name.digest.clone().and_then(|text| Digest::try_from(text).ok());
+    // Docker Hub's rate limit does not count HEAD.
+    let head = session.request(Method::HEAD, &path, 0).await?;
+    if !matches!(head.status(), StatusCode::METHOD_NOT_ALLOWED | StatusCode::NOT_IMPLEMENTED) {
+        let head = session.successful(head)?;
+        let told = head.headers().get("docker-content-digest");
+        let told = told.and_then(|value| value.to_str().ok()?.to_owned().try_into().ok());
+        if let Some(digest) = named.clone().or(told) {
+            return Ok(digest);
         }
-        _ => unavailable(format!("the registry cannot be reached: {cause}")),
     }
+    let bytes = get(session, &path).await?;
+    parse::<Manifest>(&bytes).map(|_| named.unwrap_or_else(|| Digest::of(&bytes)))
 }
 
-/// An `io::Error` skips the error that it wraps when it is asked for its source.
-fn beneath<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'static)> {
-    error.downcast_ref::<io::Error>().and_then(io::Error::get_ref).map_or(error.source(), |inner| Some(inner))
+/// `collection` is `manifests` or `blobs`.
+pub async fn document<T: DeserializeOwned>(
+    session: &Session,
+    collection: &str,
+    digest: &Digest,
+) -> Result<T, Failure> {
+    let bytes = get(session, &format!("{collection}/{}", digest.as_str())).await?;
+    let mut hasher = digest.hasher();
+    hasher.update(&bytes);
+    if !digest.matches(hasher) {
+        return Err(mismatch(digest));
+    }
+    // These are the bytes that were pushed, so the registry is not to blame for them.
+    parse(&bytes).map_err(|failure| Failure::invalid(failure.message))
+}
+
+/// Whether the registry says that the repository has the blob, and that the credentials may read it.
+pub async fn offers(session: &Session, blob: &Digest) -> Result<bool, Failure> {
+    let answer = session.request(Method::HEAD, &format!("blobs/{}", blob.as_str()), 0).await?;
+    Ok(answer.status().is_success())
+}
+
+/// Fetches what the download lacks. A broken connection is made again for as long as each gets further.
+pub async fn complete(
+    session: &Session,
+    blob: &Descriptor,
+    mut download: Download,
+) -> Result<Download, Failure> {
+    // One deadline spans the connections, so that many short ones cannot keep a hopeless download alive.
+    let mut deadline = None;
+    let mut furthest = download.length();
+    while !download.matches(&blob.digest) {
+        let mut response = rest_of(session, &blob.digest, &mut download).await?;
+        let deadline = deadline.get_or_insert_with(|| Deadline::after(session.timeout));
+        let broken = loop {
+            match deadline.chunk(&mut response).await {
+                Ok(Some(chunk)) if download.length() + chunk.len() as u64 > blob.size => {
+                    download.clear();
+                    return Err(too_much(blob.size));
+                }
+                Ok(Some(chunk)) => {
+                    let appended = spawn_blocking(move || download.append(&chunk)).await;
+                    download = appended.doing("store a layer")?.doing("store a layer")?;
+                }
+                ended => break ended.err(),
+            }
+        };
+        let may_go_on = (furthest + 1..blob.size).contains(&download.length()) && !deadline.has_passed();
+        match broken {
+            _ if may_go_on || download.matches(&blob.digest) => furthest = download.length(),
+            Some(failure) if download.length() < blob.size => return Err(failure),
+            _ => {
+                download.clear();
+                return Err(mismatch(&blob.digest));
+            }
+        }
+    }
+    Ok(download)
+}
+
+/// The download starts over if the registry does not serve the range that it lacks.
+async fn rest_of(session: &Session, blob: &Digest, download: &mut Download) -> Result<Response, Failure> {
+    let path = format!("blobs/{}", blob.as_str());
+    let offset = download.length();
+    let response = session.request(Method::GET, &path, offset).await?;
+    let range = response.headers().get(CONTENT_RANGE).and_then(|value| value.to_str().ok());
+    if range.is_some_and(|range| range.starts_with(&format!("bytes {offset}-"))) {
+        return session.successful(response);
+    }
+    let whole = match response.status() {
+        StatusCode::PARTIAL_CONTENT | StatusCode::RANGE_NOT_SATISFIABLE => {
+            session.successful(session.request(Method::GET, &path, 0).await?)?
+        }
+        _ => session.successful(response)?,
+    };
+    download.clear();
+    Ok(whole)
+}
+
+async fn get(session: &Session, path: &str) -> Result<Vec<u8>, Failure> {
+    let response = session.successful(session.request(Method::GET, path, 0).await?)?;
+    Deadline::after(session.timeout).document(response).await
 }
 
 fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Failure> {
@@ -73,173 +122,6 @@ fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Failure> {
     })
 }
 
-impl Repository {
-    pub fn new(
-        http: Client,
-        name: ImageName,
-        login: Option<Login>,
-        is_insecure: bool,
-        patience: Duration,
-    ) -> Self {
-        let host =
-            if name.registry == ImageName::DOCKER_HUB { "registry-1.docker.io" } else { &name.registry };
-        let url = format!("{}://{host}/v2/{}", if is_insecure { "http" } else { "https" }, name.repository);
-        Self { http, url, name, login, patience, pass: Mutex::new(Pass::None) }
-    }
-
-    /// What the name stands for now. Asking also proves that the credentials may have it.
-    pub async fn resolve(&self) -> Result<Digest, Failure> {
-        let path = format!("manifests/{}", self.name.digest.as_ref().unwrap_or(&self.name.tag));
-        // Docker Hub's rate limit does not count HEAD.
-        let head = self.request(Method::HEAD, &path).await?;
-        let told = head.headers().get("docker-content-digest").and_then(|value| value.to_str().ok());
-        if let Some(digest) =
-            self.name.digest.as_deref().or(told).and_then(|text| text.to_owned().try_into().ok())
-        {
-            return Ok(digest);
-        }
-        let mut bytes = Vec::new();
-        self.receive(self.request(Method::GET, &path).await?, MAX_DOCUMENT_BYTES, None, &mut bytes).await?;
-        parse::<Manifest>(&bytes).map(|_| Digest::of(&bytes))
-    }
-
-    /// `collection` is `manifests` or `blobs`.
-    pub async fn document<T: DeserializeOwned>(
-        &self,
-        collection: &str,
-        digest: &Digest,
-    ) -> Result<T, Failure> {
-        let (response, mut bytes) =
-            (self.request(Method::GET, &format!("{collection}/{}", digest.as_str())).await?, Vec::new());
-        self.receive(response, MAX_DOCUMENT_BYTES, Some(digest), &mut bytes).await?;
-        // These are the bytes that were pushed, so the registry is not to blame for them.
-        parse(&bytes).map_err(|failure| Failure::invalid(failure.message))
-    }
-
-    pub async fn download(
-        &self,
-        blob: &Descriptor,
-        out: &mut (impl AsyncWrite + Unpin),
-    ) -> Result<(), Failure> {
-        let response = self.request(Method::GET, &format!("blobs/{}", blob.digest.as_str())).await?;
-        self.receive(response, blob.size, Some(&blob.digest), out).await
-    }
-
-    async fn receive(
-        &self,
-        mut response: Response,
-        most: u64,
-        digest: Option<&Digest>,
-        out: &mut (impl AsyncWrite + Unpin),
-    ) -> Result<(), Failure> {
-        let mut hasher = digest.map(Digest::hasher);
-        let (mut received, mut deadline) = (0, Instant::now() + self.patience);
-        while let Some(chunk) =
-            timeout_at(deadline, response.chunk()).await.map_err(|_| self.too_slow())?.map_err(broken)?
-        {
-            let before = received;
-            received += chunk.len() as u64;
-            if received > most {
-                return Err(unavailable(format!(
-                    "the registry sent more than the {most} bytes that were expected"
-                )));
-            }
-            hasher.iter_mut().for_each(|hasher| hasher.update(&chunk));
-            out.write_all(&chunk).await.doing("store a layer")?;
-            if received / LEAST_PROGRESS_BYTES > before / LEAST_PROGRESS_BYTES {
-                deadline = Instant::now() + self.patience;
-            }
-        }
-        out.flush().await.doing("store a layer")?;
-        match digest.zip(hasher) {
-            Some((digest, hasher)) => (digest.matches(hasher).then_some(())).ok_or_else(|| {
-                unavailable(format!("what the registry sent does not match the digest {}", digest.as_str()))
-            }),
-            None => Ok(()),
-        }
-    }
-
-    fn too_slow(&self) -> Failure {
-        unavailable(format!("the registry made no progress for {}", crds::Duration::from(self.patience)))
-    }
-
-    async fn send(&self, request: RequestBuilder, pass: &Pass) -> Result<Response, Failure> {
-        let request = match (pass, &self.login) {
-            (Pass::Token(token), _) => request.bearer_auth(token),
-            (Pass::Basic, Some(login)) => request.basic_auth(&login.user, Some(&login.password)),
-            _ => request,
-        };
-        timeout(self.patience, request.send()).await.map_err(|_| self.too_slow())?.map_err(broken)
-    }
-
-    /// A token can expire in the middle of a pull, so any request may have to get a new one.
-    async fn request(&self, method: Method, path: &str) -> Result<Response, Failure> {
-        let request =
-            || self.http.request(method.clone(), format!("{}/{path}", self.url)).header(ACCEPT, MEDIA_TYPES);
-        let pass = self.pass.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let mut response = self.send(request(), &pass).await?;
-        // A challenge from wherever a blob was redirected to is not the registry's.
-        if response.status() == StatusCode::UNAUTHORIZED
-            && response.url().as_str().starts_with(self.origin().as_str())
-        {
-            let pass = self.answer_challenge(&response).await?;
-            response = self.send(request(), &pass).await?;
-            *self.pass.lock().unwrap_or_else(PoisonError::into_inner) = pass;
-        }
-        self.accept(response)
-    }
-
-    fn origin(&self) -> String {
-        Url::parse(&self.url)
-            .map_or_else(|_| self.url.clone(), |url| url.origin().ascii_serialization() + "/")
-    }
-
-    async fn answer_challenge(&self, refusal: &Response) -> Result<Pass, Failure> {
-        #[derive(Deserialize)]
-        struct Grant {
-            token: Option<String>,
-            access_token: Option<String>,
-        }
-        let headers =
-            refusal.headers().get_all(WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok());
-        let challenges: Vec<_> = headers.flat_map(http_auth::parse_challenges).flatten().collect();
-        let Some(bearer) = challenges.iter().find(|it| it.scheme.eq_ignore_ascii_case("bearer")) else {
-            return Ok(Pass::Basic);
-        };
-
-        let parameter = |name: &str| {
-            bearer.params.iter().find(|it| it.0.eq_ignore_ascii_case(name)).map(|it| it.1.to_unescaped())
-        };
-        let realm = parameter("realm")
-            .filter(|realm| realm.starts_with("https://") || self.url.starts_with("http://"));
-        let realm = realm.ok_or_else(|| unavailable("the registry names no token server that uses HTTPS"))?;
-        let mut query = vec![("scope", format!("repository:{}:pull", self.name.repository))];
-        query.extend(parameter("service").map(|service| ("service", service)));
-
-        let (response, mut bytes) =
-            (self.send(self.http.get(realm).query(&query), &Pass::Basic).await?, Vec::new());
-        self.receive(self.accept(response)?, MAX_DOCUMENT_BYTES, None, &mut bytes).await?;
-        let token =
-            serde_json::from_slice(&bytes).ok().and_then(|grant: Grant| grant.token.or(grant.access_token));
-        token.map(Pass::Token).ok_or_else(|| unavailable("the registry's token server gave no token"))
-    }
-
-    fn accept(&self, response: Response) -> Result<Response, Failure> {
-        let status = response.status();
-        let (ending, meaning) = match (status, &self.login) {
-            _ if status.is_success() => return Ok(response),
-            (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, Some(login)) => {
-                (Ending::ImageUnauthorized, format!(" to user {:?}", login.user))
-            }
-            (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, None) => (
-                Ending::ImageUnauthorized,
-                ", so it does not exist or needs an imagePullSecret for this registry".into(),
-            ),
-            (StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST, _) => {
-                (Ending::ImageNotFound, format!(" for {}", self.name))
-            }
-            _ => (Ending::RegistryUnavailable, String::new()),
-        };
-        Err(Failure::new(ending, format!("the registry answered {status}{meaning}")))
-    }
+fn mismatch(digest: &Digest) -> Failure {
+    unavailable(format!("what the registry sent does not match the digest {}", digest.as_str()))
 }

@@ -3,23 +3,33 @@
 //! Things come and go by renaming, so whatever is in the first two is whole.
 
 use std::{
+    collections::HashMap,
     fs::{self, DirBuilder, File},
-    io,
+    io::{self, Write},
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
 };
 
+use tempfile::NamedTempFile;
 use tokio::sync::Notify;
 use uuid::Uuid;
-use walkdir::WalkDir;
 
-use super::{cache::Cache, manifest::Image, overlay};
-use crate::disk::{self, remove_tree};
+use super::{
+    cache::{Cache, Record},
+    download::Downloads,
+    manifest::{Image, short_id},
+    overlay,
+};
+use crate::disk::{Sizes, remove_tree};
+
+type Turn = tokio::sync::Mutex<()>;
 
 pub struct Shelf {
     root: PathBuf,
     cache: Mutex<Cache>,
+    pub downloads: Arc<Downloads>,
+    turns: Mutex<HashMap<String, Weak<Turn>>>,
     /// Told whenever there may be something to evict.
     pub released: Notify,
 }
@@ -48,10 +58,18 @@ impl Drop for Scratch {
 
 /// A layer's size is kept beside it, so that a start need not measure them all.
 const SIZE_SUFFIX: &str = "size";
+/// So are the registries that have sent its bytes, a line for each.
+const SOURCES_SUFFIX: &str = "sources";
 
 impl Shelf {
     pub fn open(root: PathBuf) -> io::Result<Arc<Self>> {
-        let shelf = Self { root, cache: Mutex::default(), released: Notify::new() };
+        let shelf = Self {
+            root,
+            cache: Mutex::default(),
+            downloads: Arc::default(),
+            turns: Mutex::default(),
+            released: Notify::new(),
+        };
         remove_tree(&shelf.partial());
         for directory in [shelf.layers(), shelf.records(), shelf.partial()] {
             // Layers hold setuid programs, which the host's users must not reach.
@@ -63,17 +81,17 @@ impl Shelf {
             let bytes =
                 fs::read_to_string(path.with_extension(SIZE_SUFFIX)).ok().and_then(|text| text.parse().ok());
             if path.extension().is_none() {
-                cache.add_layer(name_of(&path), bytes.unwrap_or_else(|| size_of_tree(&path)));
+                cache.add_layer(name_of(&path), bytes.unwrap_or_else(|| Sizes::beneath(&path).sum()));
             }
         }
         let mut records: Vec<_> = fs::read_dir(shelf.records())?.collect::<io::Result<_>>()?;
         records.sort_by_cached_key(|record| record.metadata().and_then(|it| it.modified()).ok());
         for path in records.iter().map(fs::DirEntry::path) {
-            let image = serde_json::from_slice::<Image>(&fs::read(&path)?).ok();
-            match image.filter(|image| image.layers.iter().all(|id| cache.has_layer(id))) {
-                Some(image) => {
-                    cache.release(&image.layers);
-                    cache.add_image(name_of(&path), image.into());
+            let record = serde_json::from_slice::<Record>(&fs::read(&path)?).ok();
+            match record.filter(|record| record.image.layers.iter().all(|id| cache.has_layer(id))) {
+                Some(record) => {
+                    cache.release(&record.image.layers);
+                    cache.records.insert(name_of(&path), record);
                 }
                 None => fs::remove_file(path)?,
             }
@@ -110,6 +128,34 @@ impl Shelf {
         Some((image.clone(), Lease { shelf: self.clone(), layers: image.layers.clone() }))
     }
 
+    /// Held while a layer is fetched. Each registry has its own, so that a slow one holds up no other.
+    pub fn turn_at(&self, registry: &str, layer: &str) -> Arc<Turn> {
+        let mut turns = self.turns.lock().unwrap_or_else(PoisonError::into_inner);
+        turns.retain(|_, turn| turn.strong_count() > 0);
+        let slot = turns.entry(format!("{registry} {layer}")).or_default();
+        let turn = slot.upgrade().unwrap_or_default();
+        *slot = Arc::downgrade(&turn);
+        turn
+    }
+
+    /// Whether the layer is there, and this registry is known to have sent it.
+    pub fn has_layer_from(&self, registry: &str, layer: &str) -> bool {
+        let sources = fs::read_to_string(self.layers().join(layer).with_extension(SOURCES_SUFFIX));
+        sources.is_ok_and(|sources| sources.contains(&short_id(registry))) && self.cache().has_layer(layer)
+    }
+
+    pub fn add_source(&self, registry: &str, layer: &str) -> io::Result<()> {
+        if self.has_layer_from(registry, layer) {
+            return Ok(());
+        }
+        let path = self.layers().join(layer).with_extension(SOURCES_SUFFIX);
+        File::options()
+            .append(true)
+            .create(true)
+            .open(path)?
+            .write_all((short_id(registry) + "\n").as_bytes())
+    }
+
     pub fn scratch(&self) -> io::Result<Scratch> {
         let path = self.partial().join(Uuid::new_v4().to_string());
         fs::create_dir(&path).map(|()| Scratch(path))
@@ -118,7 +164,7 @@ impl Shelf {
     /// Takes in the layer that was unpacked in `scratch`, once it would survive a power cut.
     pub fn add_layer(&self, id: &str, scratch: &Scratch) -> io::Result<()> {
         let (unpacked, place) = (scratch.0.join(overlay::UPPER), self.layers().join(id));
-        let bytes = size_of_tree(&unpacked);
+        let bytes: u64 = Sizes::beneath(&unpacked).sum();
         nix::unistd::syncfs(File::open(&unpacked)?)?;
         fs::write(place.with_extension(SIZE_SUFFIX), bytes.to_string())?;
         let mut cache = self.cache();
@@ -129,15 +175,41 @@ impl Shelf {
         Ok(())
     }
 
-    /// A record that is cut short is not JSON, and is dropped at the next start.
-    pub fn add_image(&self, id: &str, image: &Arc<Image>) -> io::Result<()> {
-        fs::write(self.records().join(id), serde_json::to_vec(image)?)?;
-        self.cache().add_image(id.into(), image.clone());
-        Ok(())
+    pub fn add_image(&self, id: &str, image: &Arc<Image>, requester: &str) -> io::Result<()> {
+        let mut cache = self.cache();
+        let record = cache.add_image(id.into(), image.clone());
+        record.set_granted(requester, true);
+        self.write_record(id, record)
     }
 
-    /// Deletes unused images until the rest fit in the budget.
+    pub fn is_granted(&self, id: &str, requester: &str) -> bool {
+        self.cache().records.get(id).is_some_and(|record| record.grants.iter().any(|it| it == requester))
+    }
+
+    /// Notes what the registry has said to a requester about one image, or with no id about all.
+    pub fn set_granted(&self, id: Option<&str>, requester: &str, is_granted: bool) {
+        for (name, record) in &mut self.cache().records {
+            if id.is_none_or(|id| id == name)
+                && record.set_granted(requester, is_granted)
+                && let Err(error) = self.write_record(name, record)
+            {
+                tracing::warn!("cannot record who may use an image: {error}");
+                // The old record must not bring a grant back at the next start.
+                drop(fs::remove_file(self.records().join(name)));
+            }
+        }
+    }
+
+    /// A record that a power cut has emptied is not JSON, and is dropped at the next start.
+    fn write_record(&self, id: &str, record: &Record) -> io::Result<()> {
+        let mut file = NamedTempFile::new_in(self.partial())?;
+        file.write_all(&serde_json::to_vec(record)?)?;
+        Ok(file.into_temp_path().persist(self.records().join(id))?)
+    }
+
+    /// Deletes unused images until the rest fit in the budget, beside the interrupted downloads.
     pub fn evict(&self, budget: u64) {
+        let budget = budget - self.downloads.trim(budget);
         let mut cache = self.cache();
         let evicted = cache.evict(budget);
         evicted.images.iter().for_each(|id| drop(fs::remove_file(self.records().join(id))));
@@ -145,7 +217,9 @@ impl Shelf {
             tracing::debug!(layer = id, "evicted");
             let (place, grave) =
                 (self.layers().join(id), Scratch(self.partial().join(Uuid::new_v4().to_string())));
-            drop(fs::remove_file(place.with_extension(SIZE_SUFFIX)));
+            for suffix in [SIZE_SUFFIX, SOURCES_SUFFIX] {
+                drop(fs::remove_file(place.with_extension(suffix)));
+            }
             drop(fs::rename(place, &grave.0));
             grave
         });
@@ -158,9 +232,4 @@ impl Shelf {
 
 fn name_of(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into()
-}
-
-fn size_of_tree(path: &Path) -> u64 {
-    let files = WalkDir::new(path).into_iter().filter_map(|entry| entry.ok()?.metadata().ok());
-    files.map(|file| disk::share_of(&file)).sum()
 }

@@ -12,11 +12,28 @@ use harness::{loopback_address, until};
 pub enum Conduct {
     Forward,
     Answer(u16, String),
+    /// An empty answer with this header.
+    Header(u16, String),
     HangUp,
+    /// Sends this many bytes of the registry's answer, and hangs up.
+    Break(usize),
+    /// Forwards the request without its `Range`.
+    IgnoreRange,
     /// Sends half of the registry's answer, and then nothing.
     Stall,
     /// Changes the last byte of the registry's answer.
     Corrupt,
+}
+
+impl Conduct {
+    /// Sends the request that has this head to the same path at another host.
+    pub fn redirect(head: &str, host: &str) -> Self {
+        Self::Header(307, format!("Location: http://{host}{}", head.split(' ').nth(1).unwrap()))
+    }
+
+    pub fn challenge(tokens: &Front) -> Self {
+        Self::Header(401, format!("WWW-Authenticate: Bearer realm=\"http://{}/token\"", tokens.host))
+    }
 }
 
 type Rule = Box<dyn Fn(&str) -> Conduct + Send>;
@@ -42,7 +59,7 @@ impl Front {
         front
     }
 
-    /// The rule is given each request's head.
+    /// The rule is given each request's head, with any body after it.
     pub fn follow(&self, rule: impl Fn(&str) -> Conduct + Send + 'static) {
         self.state.lock().unwrap().0 = Box::new(rule);
     }
@@ -62,8 +79,11 @@ impl Front {
 }
 
 fn serve(mut client: &TcpStream, registry: &str, state: &Mutex<(Rule, Vec<String>)>) -> io::Result<()> {
-    let lines = BufReader::new(client).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-    let head: String = lines.map(|line| line + "\r\n").collect();
+    let mut reader = BufReader::new(client);
+    let lines = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+    let mut head: String = lines.map(|line| line + "\r\n").collect();
+    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    reader.take(length.unwrap_or(0)).read_to_string(&mut head)?;
     let conduct = {
         let mut state = state.lock().unwrap();
         state.1.push(head.clone());
@@ -79,7 +99,16 @@ fn serve(mut client: &TcpStream, registry: &str, state: &Mutex<(Rule, Vec<String
                 "HTTP/1.1 {status} X\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n{body}"
             )?;
         }
-        Conduct::Forward | Conduct::Stall | Conduct::Corrupt => {
+        Conduct::Header(status, header) => {
+            write!(
+                answer,
+                "HTTP/1.1 {status} X\r\nConnection: close\r\nContent-Length: 0\r\n{header}\r\n\r\n"
+            )?;
+        }
+        Conduct::Forward | Conduct::Stall | Conduct::Corrupt | Conduct::Break(_) | Conduct::IgnoreRange => {
+            if matches!(conduct, Conduct::IgnoreRange) {
+                head = head.replace("range:", "ignored:");
+            }
             let mut registry = TcpStream::connect(registry)?;
             write!(registry, "{head}Connection: close\r\n\r\n")?;
             registry.read_to_end(&mut answer)?;
@@ -91,6 +120,7 @@ fn serve(mut client: &TcpStream, registry: &str, state: &Mutex<(Rule, Vec<String
             return io::copy(&mut client, &mut io::sink()).map(drop);
         }
         Conduct::Corrupt => *answer.last_mut().unwrap() ^= 1,
+        Conduct::Break(bytes) => answer.truncate(bytes),
         _ => {}
     }
     client.write_all(&answer)

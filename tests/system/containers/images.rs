@@ -61,14 +61,6 @@ fn no_entry_lands_outside_the_root() {
 }
 
 #[test]
-fn a_sparse_file_that_would_come_out_wrong_is_refused() {
-    let Some(dock) = Dock::start(&[]) else { return };
-    let layer = Layer::default().extension("GNU.sparse.major", "1").file("GNUSparseFile.0/big", 0o644, "0\n");
-    let task = json!({"image": dock.push("sparse:1", json!({}), &[layer.plain()]), "command": ["true"]});
-    assert_has(last_message(&dock.run_task("a", task)["status"]), &["sparse file", "without tar's --sparse"]);
-}
-
-#[test]
 fn the_image_gives_defaults_that_the_task_overrides_as_in_kubernetes() {
     let Some(dock) = Dock::start(&[]) else { return };
     let script = "#!/bin/sh\necho \"$@\" $A $B $HOME $(pwd) $(id -u):$(id -g)";
@@ -126,7 +118,7 @@ fn concurrent_tasks_of_several_jobs_share_one_pull() {
     }
     dock.start_agent("h1", &["--insecure-registry", &front.host]);
     assert_eq!([&dock.finished("a")["succeeded"], &dock.finished("b")["succeeded"]], [8, 8]);
-    assert_eq!(front.requests_for(&dock.busybox.digest()), 1);
+    assert_eq!(front.requests_for(&format!("GET /v2/busybox/blobs/{}", dock.busybox.digest())), 1);
 }
 
 #[test]

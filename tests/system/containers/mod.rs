@@ -1,11 +1,14 @@
 //! Containers, from images in a real registry.
 
+mod access;
 mod credentials;
 pub mod front;
 mod images;
 mod isolation;
+mod layers;
 mod outages;
 mod policy;
+mod transfers;
 
 use std::ops::Deref;
 
