@@ -10,7 +10,7 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 use store::{EtcdConfig, Store, Txn};
 
-use crate::{MUSTER, assert_has, chain, muster_after, on_both_stores, server};
+use crate::{AWAIT_GO, MUSTER, assert_has, chain, is_running, muster_after, on_both_stores, server};
 
 const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";
 
@@ -62,15 +62,22 @@ fn tamper(cluster: &mut Cluster, keys: &[&str], change: impl Fn(&[u8]) -> Vec<u8
 #[test]
 fn after_a_clean_stop_the_one_file_is_the_whole_store() {
     let mut cluster = server();
-    for name in ["a", "b", "c"] {
-        cluster.submit(name, "true", json!({}));
+    // An exit that races the closing of the file wins only some of the time.
+    for round in 1..=8 {
+        cluster
+            .api
+            .send("POST", CONFIG_MAPS, &config_map(&format!("c{round}"), &"x".repeat(500_000)))
+            .expect(201);
+        let _open = cluster.api.lines(&format!("{}?watch=true", Cluster::JOBS));
+        stop(&mut cluster);
+        let old = cluster.path(&format!("old-{round}"));
+        fs::rename(cluster.path("server"), &old).unwrap();
+        assert!(!old.join("store.db-wal").exists());
+        fs::create_dir(cluster.path("server")).unwrap();
+        fs::copy(old.join("store.db"), cluster.path("server/store.db")).unwrap();
+        cluster.restart_server();
+        assert_eq!(cluster.api.items(CONFIG_MAPS).len(), round);
     }
-    stop(&mut cluster);
-    fs::rename(cluster.path("server"), cluster.path("old")).unwrap();
-    fs::create_dir(cluster.path("server")).unwrap();
-    fs::copy(cluster.path("old/store.db"), cluster.path("server/store.db")).unwrap();
-    cluster.restart_server();
-    assert_eq!(names(&cluster.api.items(Cluster::JOBS)), ["a", "b", "c"]);
 }
 
 #[test]
@@ -148,6 +155,26 @@ fn a_damaged_job_is_reported_and_the_rest_are_served(etcd: Option<Etcd>) {
     cluster.muster("delete job/b").ok();
     assert_eq!(names(&cluster.api.items(Cluster::JOBS)), ["a", "c"]);
     assert_has(&metrics(&cluster), &["\nmuster_unreadable_records 0\n"]);
+}
+
+on_both_stores!(a_task_outlasts_damage_to_its_record_and_to_its_jobs);
+fn a_task_outlasts_damage_to_its_record_and_to_its_jobs(etcd: Option<Etcd>) {
+    let mut cluster = Cluster::start(MUSTER, etcd, &[]);
+    cluster.agent("h1", &["--offer=cpu=4,memory=4Gi"]);
+    cluster.submit("a", &format!(r#"echo $$ >> "$SHARED/pid"; {AWAIT_GO}"#), json!({}));
+    let pid = cluster.trace("pid");
+    until("it is known to run", || cluster.tasks("a")[0]["status"]["state"] == "Running");
+    let task = format!("tasks/default/{}", names(&cluster.tasks("a"))[0]);
+    for (key, other) in [("jobs/default/a", "first"), (&task, "second")] {
+        tamper(&mut cluster, &[key], |value| [b"?", value].concat());
+        // By the end of another Job, the planner and the agent have both acted on what is stored.
+        assert_eq!(cluster.run_task(other, json!({"command": ["true"]}))["status"]["state"], "Succeeded");
+        assert!(is_running(&pid), "{key}");
+        tamper(&mut cluster, &[key], |value| value[1..].into());
+    }
+    cluster.release("go");
+    assert_eq!(cluster.finished("a")["phase"], "Succeeded");
+    assert_eq!(cluster.trace("pid"), pid);
 }
 
 #[test]
