@@ -23,7 +23,10 @@ use uuid::Uuid;
 
 use crate::{
     disk,
-    executor::tree::{Orphans, Outcome},
+    executor::{
+        home,
+        tree::{Orphans, Outcome},
+    },
     failure::{Doing, Failure},
     health::{Run, Wait},
     host::Host,
@@ -289,6 +292,7 @@ impl Attempt {
         let dir = self.host.data_dir.task(self.uid);
         let measured = spawn_blocking(move || {
             if remove_files {
+                home::tidy(&dir);
                 disk::remove_beneath(&dir.0, &dir.scratch());
             }
             outwait_shortage(|| logs::size(&dir))

@@ -8,7 +8,7 @@ use crate::{
     Error, Join, cgroup,
     data_dir::DataDir,
     images::{self, Images, Registries},
-    launch::{DEFAULT_PATH, Devices, HostPath, HostUsers, Policy, Setting, User},
+    launch::{Account, DEFAULT_PATH, Devices, HostPath, HostUsers, Policy, Setting},
     machine,
 };
 
@@ -39,15 +39,14 @@ pub struct Config {
 
 impl Config {
     fn policy(&self) -> Result<Policy, Error> {
-        let with_id = |name: &String| {
-            User::on_host(name)
-                .map(|user| (name.clone(), user.uid))
-                .ok_or_else(|| Error::NoUser(name.clone()))
+        let with_account = |name: &String| {
+            let account = Account::find(name).map_err(Error::Machine)?;
+            Ok((name.clone(), account.ok_or_else(|| Error::NoUser(name.clone()))?))
         };
-        let users = self.allowed_users.iter().map(with_id).collect::<Result<_, _>>()?;
+        let users = self.allowed_users.iter().map(with_account).collect::<Result<_, Error>>()?;
         Ok(Policy {
             runtimes: self.runtimes.clone(),
-            users: HostUsers::new(self.tasks_keep_root, users),
+            users: HostUsers::new(self.tasks_keep_root, users).map_err(Error::Machine)?,
             host_paths: self.allowed_host_paths.clone(),
             no_new_privileges: self.no_new_privileges,
         })

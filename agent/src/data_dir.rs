@@ -1,9 +1,9 @@
 //! The agent's data directory: `agent.json`, `images`, `trials`, and a directory under `tasks` for each Task.
 
 use std::{
-    fs::{self, DirBuilder, File, TryLockError},
+    fs::{self, File, TryLockError},
     io,
-    os::unix::fs::{DirBuilderExt, MetadataExt},
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -12,7 +12,11 @@ use rustix::fs::{IFlags, ioctl_getflags, ioctl_setflags};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{Error, disk::remove_tree, task_dir::TaskDir};
+use crate::{
+    Error,
+    disk::remove_tree,
+    task_dir::{TaskDir, create_passable},
+};
 
 /// The version of everything in the directory, and of what executors read and write there.
 pub const FORMAT: u32 = 1;
@@ -36,7 +40,7 @@ impl DataDir {
         // Executors change directory, so they need an absolute path.
         let path = &std::path::absolute(path).map_err(failed)?;
         let tasks = path.join("tasks");
-        DirBuilder::new().recursive(true).mode(0o711).create(&tasks).map_err(failed)?;
+        create_all_passable(&tasks).map_err(failed)?;
         let lock = File::open(&tasks).map_err(failed)?;
         lock.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => Error::InUse(path.into()),
@@ -51,7 +55,7 @@ impl DataDir {
             }
             Identity { secret, .. } => {
                 remove_tree(&path.join("trials"));
-                DirBuilder::new().recursive(true).mode(0o711).create(path.join("trials")).map_err(failed)?;
+                create_all_passable(&path.join("trials")).map_err(failed)?;
                 Ok(Self { path: path.clone(), tasks, secret, lock })
             }
         }
@@ -81,6 +85,14 @@ impl DataDir {
             .filter_map(|name| name.to_str()?.parse().ok())
             .collect())
     }
+}
+
+fn create_all_passable(path: &Path) -> io::Result<()> {
+    let missing: Vec<_> = path.ancestors().take_while(|it| !it.is_dir()).collect();
+    // Another agent can be making the same parent.
+    let create =
+        |it: &Path| create_passable(it).or_else(|error| if it.is_dir() { Ok(()) } else { Err(error) });
+    missing.into_iter().rev().try_for_each(create)
 }
 
 fn identity(file: &Path) -> Result<Identity, Error> {

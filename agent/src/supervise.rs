@@ -2,9 +2,8 @@
 
 use std::{
     convert::Infallible,
-    fs::{self, DirBuilder, File},
+    fs::{self, File},
     io::{self, ErrorKind, Seek, Write},
-    os::unix::fs::DirBuilderExt,
     time::Duration,
 };
 
@@ -23,7 +22,7 @@ use crate::{
     launch::{Launch, Place},
     nursery::Nursery,
     open_files::outwait_shortage,
-    task_dir::{Order, RENEWAL, TaskDir},
+    task_dir::{Order, RENEWAL, TaskDir, create_passable},
 };
 
 /// A task that is over by then is never reported as running, which saves a write.
@@ -41,7 +40,7 @@ pub struct Prepared {
 impl Prepared {
     pub fn new(dir: TaskDir, launch: &Launch) -> io::Result<Self> {
         // Creating the directory fails if it exists, so no attempt is started twice.
-        DirBuilder::new().mode(0o711).create(&dir.0)?;
+        create_passable(&dir.0)?;
         if let Place::Container(container) = &launch.place {
             fs::write(dir.layers(), container.layers.join("\n"))?;
         }

@@ -1,9 +1,9 @@
 //! One task's directory, through which the agent and the executor talk.
 
 use std::{
-    fs::{self, File, OpenOptions},
+    fs::{self, DirBuilder, File, OpenOptions, Permissions},
     io,
-    os::unix::fs::OpenOptionsExt,
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
 };
 
@@ -76,6 +76,12 @@ impl TaskDir {
         }
         Ok(indexes)
     }
+}
+
+/// Makes a directory, which must not exist, that a task's user can pass through whatever the agent's umask.
+pub fn create_passable(path: &Path) -> io::Result<()> {
+    DirBuilder::new().mode(0o700).create(path)?;
+    fs::set_permissions(path, Permissions::from_mode(0o711))
 }
 
 /// Opens a file for appending, creating it so that tasks cannot read it.

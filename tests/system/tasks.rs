@@ -26,6 +26,7 @@ fn a_task_sees_its_own_variables_and_an_empty_directory() {
         "B=",
         "MUSTER_AGENT=h1",
         "MUSTER_ATTEMPT=1",
+        "MUSTER_CPUS=1",
         "MUSTER_INSTANCE=0",
         "MUSTER_INSTANCES=1",
         "MUSTER_JOB=env",
@@ -34,7 +35,10 @@ fn a_task_sees_its_own_variables_and_an_empty_directory() {
         &format!("MUSTER_TASK={}", task["metadata"]["name"].as_str().unwrap()),
         &format!("PATH={}", std::env::var("PATH").unwrap()),
     ];
-    assert_eq!(cluster.muster("logs job/env").ok().lines().collect::<Vec<_>>(), wanted);
+    let output = cluster.muster("logs job/env").ok();
+    let depends_on_user = |line: &&str| ["HOME=", "TMPDIR=", "USER="].iter().any(|it| line.starts_with(it));
+    let (of_user, others): (Vec<_>, Vec<_>) = output.lines().partition(depends_on_user);
+    assert_eq!((of_user.len(), &others[..]), (3, &wanted[..]));
 
     let script = r#"ls -A; touch file && printf '%s\n' "$@" > /dev/stderr; cat"#;
     cluster.run_task("words",
@@ -60,7 +64,7 @@ fn under_a_root_agent_tasks_are_nobody_for_good() {
     assert_eq!(values, [&["65534"; 8][..], &["0000000000000000"; 3]].concat());
 
     let task = cluster
-        .run_task("private", json!({"command": ["cat", cluster.path("server/kubeconfig"), "../journal"]}));
+        .run_task("private", json!({"command": ["cat", cluster.path("server/kubeconfig"), "../../journal"]}));
     assert_eq!(task["status"]["state"], "Failed");
     assert_eq!(cluster.muster("logs job/private").ok().matches("Permission denied").count(), 2);
 }

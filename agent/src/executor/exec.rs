@@ -5,6 +5,8 @@ use std::{
     convert::Infallible,
     env,
     ffi::{CString, NulError},
+    fs::File,
+    io::{self, Read},
     path::{Path, PathBuf},
 };
 
@@ -16,7 +18,7 @@ use nix::{
 
 use super::sys;
 use crate::{
-    failure::{Doing, Failure},
+    failure::{Doing, Failure, brief},
     launch::Command,
 };
 
@@ -67,7 +69,17 @@ fn classify(name: &str, program: &Path, errno: Errno) -> Failure {
         Errno::E2BIG => {
             (Ending::InvalidTask, format!("the arguments and variables of {name:?} are too long"))
         }
+        // The kernel says the same of a program that is cut short as of a disk that fails.
+        Errno::EIO if is_readable(program) => (Ending::NotExecutable, format!("{name:?} is damaged")),
+        Errno::EINVAL | Errno::ERANGE | Errno::EOVERFLOW | Errno::EOPNOTSUPP | Errno::ENXIO => {
+            (Ending::NotExecutable, format!("{name:?} cannot be loaded: {}", brief(&errno.into())))
+        }
         _ => return Failure::machine(&format!("start {name:?}"), &errno.into()),
     };
     Failure::new(ending, message)
+}
+
+/// The loader reads only the start of a program.
+fn is_readable(program: &Path) -> bool {
+    File::open(program).and_then(|file| io::copy(&mut file.take(1 << 20), &mut io::sink())).is_ok()
 }

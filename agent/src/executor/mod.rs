@@ -4,8 +4,11 @@ mod checker;
 mod container;
 mod exec;
 mod exit;
+pub(crate) mod home;
+mod inherited;
 mod init;
 mod launching;
+mod mounts;
 mod nursery;
 mod readiness;
 mod spawn;
@@ -69,6 +72,7 @@ fn serve(dir: &TaskDir, launch: &Launch, claim: Claim) -> io::Result<()> {
             failure.into()
         }
     };
+    home::tidy(dir);
     journal.write(&Line::Ended(end))
 }
 

@@ -19,7 +19,7 @@ use nix::{
 };
 use rustix::net::{self, Shutdown, SocketFlags};
 
-use super::sys;
+use super::{inherited, sys};
 use crate::{parcel, task_dir::TaskDir};
 
 const SPARE_FOR_MILLIS: u16 = 1000;
@@ -31,7 +31,8 @@ pub struct Request {
 
 /// Returns in each new executor. In the nursery itself it returns `None`, once the agent is gone.
 pub fn await_birth() -> io::Result<Option<Request>> {
-    sys::close_inherited_files();
+    sys::close_all_but(&[])?;
+    inherited::reset_umask();
     prctl::set_name(c"muster-nursery")?;
     sys::leave_no_zombies(true)?;
     while let Some((dir, files)) = parcel::receive(io::stdin())? {

@@ -3,10 +3,9 @@
 use std::{
     collections::BTreeMap,
     convert::Infallible,
-    env,
-    fs::{self, DirBuilder},
-    io::{self, PipeReader, PipeWriter, Write},
-    os::unix::fs::{DirBuilderExt, chown, fchown},
+    env, fs,
+    io::{self, PipeReader, PipeWriter, Read, Write},
+    os::unix::fs::fchown,
     process,
 };
 
@@ -15,7 +14,7 @@ use nix::{
     unistd::{self, Gid, Pid, Uid},
 };
 
-use super::{checker, container, exec, sys};
+use super::{checker, container, exec, home::Home, inherited, sys};
 use crate::{
     failure::{Doing, Failure},
     launch::{Launch, Place, User},
@@ -53,78 +52,88 @@ pub fn start(dir: &TaskDir, launch: &Launch) -> Result<Started, Failure> {
     let pid = match &launch.place {
         Place::Container(container) => container::start(dir, launch, container, pipes, exit_end)?,
         Place::Host(user) => {
-            enter_work_dir(dir, launch, user.as_ref()).doing("make the task's directory")?;
+            let home = Home::make(dir, user.as_ref()).doing("make the task's directory")?;
             let output = pipes.output.try_clone().doing("copy a pipe")?;
-            start_commands(launch, &launch.env, user.as_ref(), pipes, || leave_executor(launch, &output))?
+            let prepare = || leave_executor(launch, &output).map(|()| home.variables(user.as_ref()));
+            start_commands(launch, user.as_ref(), pipes, prepare)?.0
         }
     };
     Ok(Started { pid, failure, output, checks, exit })
 }
 
-/// Entered with the agent's rights, since the task's user may have none on the way there.
-fn enter_work_dir(dir: &TaskDir, launch: &Launch, user: Option<&User>) -> io::Result<()> {
-    if launch.working_dir.is_some() {
-        return Ok(());
-    }
-    let own = dir.files(&launch.place);
-    DirBuilder::new().mode(0o700).create(&own)?;
-    chown(&own, user.map(|user| user.uid), user.map(|user| user.gid))?;
-    env::set_current_dir(own)
-}
-
-/// Takes on the task's limits and streams. That lets go of the control pipe and of the socket for offering
+/// Takes on the task's settings and streams. That lets go of the control pipe and of the socket for offering
 /// spares, which only the executor may hold.
 pub fn leave_executor(launch: &Launch, output: &PipeWriter) -> Result<(), Failure> {
     // Standard error is /dev/null until now.
     let redirected = unistd::dup2_stdin(io::stderr()).and_then(|()| unistd::dup2_stdout(output));
     redirected.and_then(|()| unistd::dup2_stderr(output)).doing("connect the task's output")?;
+    inherited::reset();
     // This fails only if the score is higher already.
     drop(fs::write("/proc/self/oom_score_adj", OOM_SCORE_ADJUSTMENT));
     launch.cgroup.join().doing("enter the task's cgroup")
 }
 
-/// Starts the command, and the process that checks its health. Each first calls `prepare`. Every failure is
-/// told on its pipe, of which there must be no other copy: the checker would hold that open for ever.
+/// Starts the command, and the process that checks its health. Each first calls `prepare`, which returns the
+/// variables that it has unless it sets them. Every failure is told on its pipe, of which there must be no other
+/// copy: the checker would hold that open for ever.
+///
+/// Nothing of the task's runs until the pipe that is returned is dropped and the checker is ready, and no check
+/// runs before the command. So a task cannot make its own launch fail or hang, and have the machine blamed.
 pub fn start_commands(
     launch: &Launch,
-    env: &BTreeMap<String, String>,
     user: Option<&User>,
     Pipes { output, failure, checks }: Pipes,
-    prepare: impl Fn() -> Result<(), Failure>,
-) -> Result<Pid, Failure> {
-    let fork = || sys::fork().doing("start a process").inspect_err(|error| complain(&failure, error));
+    prepare: impl Fn() -> Result<BTreeMap<String, String>, Failure>,
+) -> Result<(Pid, PipeWriter), Failure> {
+    let tell = |error: &Failure| complain(&failure, error);
+    let fork = || sys::fork().doing("start a process").inspect_err(tell);
+    let pipe = || io::pipe().doing("make a pipe").inspect_err(tell);
     let enter = || {
         // Otherwise the task could not open /dev/stdout.
         fchown(&output, user.map(|user| user.uid), None).doing("hand the output over")?;
         unistd::setpgid(Pid::from_raw(0), Pid::from_raw(0)).doing("start a process group")?;
-        prepare()?;
+        let mut env = prepare()?;
+        env.extend(launch.env.clone());
         if launch.no_new_privileges {
             prctl::set_no_new_privs().doing("renounce new privileges")?;
         }
         user.map_or(Ok(()), become_user).doing("become the task's user")?;
         let enter_directory =
             |path: &String| env::set_current_dir(path).doing_as_asked(&format!("enter {path:?}"));
-        launch.working_dir.iter().try_for_each(enter_directory)
+        launch.working_dir.iter().try_for_each(enter_directory).map(|()| env)
     };
+    let (all_ready, preparing) = pipe()?;
+    let check = launch.check.as_ref().map(|check| pipe().map(|ends| (check, ends))).transpose()?;
     let Some(main) = fork()? else {
-        give_up(&failure, enter().and_then(|()| exec::exec(&launch.command, env)))
+        drop(preparing);
+        let env = enter().inspect(|_| await_close(all_ready));
+        give_up(&failure, env.and_then(|env| exec::exec(&launch.command, &env)))
     };
-    if let Some(check) = &launch.check
+    if let Some((check, (command_runs, starting))) = check
         && fork()?.is_none()
     {
-        if let Err(error) = enter().and_then(|()| checker::prepare()) {
-            give_up(&failure, Err(error))
-        }
-        drop(failure);
-        checker::run(check, env, checks)
+        let env = enter().and_then(|env| checker::prepare().map(|()| env));
+        let env = env.unwrap_or_else(|error| give_up(&failure, Err(error)));
+        drop((failure, preparing, starting));
+        await_close(command_runs);
+        checker::run(check, &env, checks)
     }
-    Ok(main)
+    Ok((main, preparing))
 }
 
-fn become_user(user: &User) -> nix::Result<()> {
-    let (uid, gid) = (Uid::from_raw(user.uid), Gid::from_raw(user.gid));
+fn await_close(mut pipe: PipeReader) {
+    drop(pipe.read_to_end(&mut Vec::new()));
+}
+
+pub fn join_groups(user: &User) -> nix::Result<()> {
+    let gid = Gid::from_raw(user.gid);
     unistd::setgroups(&user.groups.iter().copied().map(Gid::from_raw).collect::<Vec<_>>())?;
-    unistd::setresgid(gid, gid, gid)?;
+    unistd::setresgid(gid, gid, gid)
+}
+
+pub fn become_user(user: &User) -> nix::Result<()> {
+    let uid = Uid::from_raw(user.uid);
+    join_groups(user)?;
     unistd::setresuid(uid, uid, uid)
 }
 

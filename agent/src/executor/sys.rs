@@ -2,7 +2,11 @@
 
 #![allow(unsafe_code, reason = "each use says why it is sound")]
 
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::{
+    fs, io,
+    os::fd::{AsRawFd, BorrowedFd, RawFd},
+    ptr,
+};
 
 use nix::{
     errno::Errno,
@@ -20,13 +24,40 @@ pub fn fork() -> nix::Result<Option<Pid>> {
     }
 }
 
-/// Ignored and blocked signals would outlast exec, and Rust ignores SIGPIPE.
+/// Ignored and blocked signals would outlast exec. The C library's call refuses those that it uses itself.
 pub fn reset_signals() -> nix::Result<()> {
-    for ignorable in [Signal::SIGPIPE, Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT] {
-        // SAFETY: the default action runs none of this program's code.
-        unsafe { signal(ignorable, SigHandler::SigDfl) }?;
+    // On every architecture, an action of all zeroes is the default one.
+    let default = [0u64; 4];
+    for number in 1..=u64::BITS {
+        // SAFETY: the kernel only reads `default`, and the default action runs none of this program's code.
+        // It refuses SIGKILL and SIGSTOP, which need no resetting.
+        unsafe {
+            libc::syscall(libc::SYS_rt_sigaction, number, &default, ptr::null::<u8>(), size_of::<u64>())
+        };
     }
     SigSet::empty().thread_set_mask()
+}
+
+/// Asks for the ordinary share of the cpus and the disks.
+pub fn reset_scheduling() {
+    const OF_PROCESS: i32 = 1;
+    let priority = 0;
+    // SAFETY: the kernel only reads `priority`, which is all that its `sched_param` has.
+    unsafe { libc::syscall(libc::SYS_sched_setscheduler, 0, libc::SCHED_OTHER, &priority) };
+    // SAFETY: it takes only numbers.
+    unsafe { libc::syscall(libc::SYS_ioprio_set, OF_PROCESS, 0, 0) };
+}
+
+/// Undoes `setarch`, which can also turn off the randomizing of addresses.
+pub fn reset_personality() {
+    // SAFETY: it takes only a number.
+    unsafe { libc::personality(0) };
+}
+
+/// Whoever has a session keyring can use the keys in it, whatever their owner.
+pub fn leave_session_keyring() {
+    // SAFETY: with no name, the kernel reads no memory and makes a new keyring.
+    unsafe { libc::syscall(libc::SYS_keyctl, libc::KEYCTL_JOIN_SESSION_KEYRING, ptr::null::<u8>()) };
 }
 
 /// While this is on, the kernel reaps children itself, and nobody can learn how they ended.
@@ -35,10 +66,18 @@ pub fn leave_no_zombies(on: bool) -> nix::Result<()> {
     unsafe { signal(Signal::SIGCHLD, if on { SigHandler::SigIgn } else { SigHandler::SigDfl }) }.map(drop)
 }
 
-/// Whatever the agent inherited must not reach a task. Kernels before 5.9 lack the call, and run no containers.
-pub fn close_inherited_files() {
-    // SAFETY: this is the first thing that the nursery does, so nothing owns a descriptor above 2 yet.
-    unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) };
+/// Closes every descriptor above 2 but these. It is for the start of a process that never returns to
+/// the owners of the others.
+pub fn close_all_but(kept: &[BorrowedFd]) -> io::Result<()> {
+    let mut open = Vec::new();
+    for entry in fs::read_dir("/proc/self/fd")? {
+        open.extend(entry?.file_name().to_str().and_then(|name| name.parse::<RawFd>().ok()));
+    }
+    for number in open.into_iter().filter(|it| *it > 2 && !kept.iter().any(|kept| kept.as_raw_fd() == *it)) {
+        // SAFETY: nothing uses it again, as said above. The listing's own is closed already, and is refused.
+        unsafe { libc::close(number) };
+    }
+    Ok(())
 }
 
 /// Adds nosuid, nodev and perhaps read-only to every mount in a tree. Kernels before 5.12 lack the call.

@@ -18,7 +18,7 @@ use uuid::Uuid;
 
 use self::variables::Variables;
 pub use self::{
-    host_user::{HostUsers, User},
+    host_user::{Account, HostUsers, User},
     policy::{HostPath, Policy},
     variables::look_up,
 };
@@ -147,18 +147,25 @@ impl Launch {
         setting: &Setting,
     ) -> Result<Self, Failure> {
         let template = &work.template;
-        let base = image.map_or_else(|| [("PATH".into(), setting.path.clone())].into(), Image::variables);
+        let mut base = image.map_or_else(|| [("PATH".into(), setting.path.clone())].into(), Image::variables);
+        let cpu_millis =
+            template.reservation().units().find(|it| it.0 == CPU).map_or(0, |(_, millis)| millis);
+        base.entry("MUSTER_CPUS".into()).or_insert_with(|| cpu_millis.div_ceil(1000).max(1).to_string());
         let mut variables = Variables::new(base, task, work, setting)?;
         let command = command(template, image, &mut variables)?;
         let check =
             template.health_check.as_ref().map(|it| check(it, task, setting, &mut variables)).transpose()?;
         let place = match image {
             Some(image) => Place::Container(container(task, work, image, setting)?.into()),
-            None => Place::Host(setting.policy.users.choose(template.user.as_deref())?),
+            None => {
+                let (Account { user, name, home }, is_other) =
+                    setting.policy.users.choose(template.user.as_deref())?;
+                variables.fill_in("USER", Some(name));
+                variables.fill_in("HOME", home);
+                Place::Host(is_other.then_some(user))
+            }
         };
         let given = |name| template.resources.units().find(|it| it.0 == name).map(|(_, units)| units);
-        let cpu_millis =
-            template.reservation().units().find(|it| it.0 == CPU).map_or(0, |(_, millis)| millis);
         Ok(Self {
             command,
             env: variables.values,

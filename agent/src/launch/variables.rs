@@ -77,6 +77,13 @@ impl Variables {
         Ok(())
     }
 
+    /// Gives a variable its value, unless the task has.
+    pub fn fill_in(&mut self, name: &str, value: Option<String>) {
+        if let Some(value) = value {
+            self.values.entry(name.into()).or_insert(value);
+        }
+    }
+
     pub fn expand(&mut self, text: &str) -> Result<String, Failure> {
         Ok(expand(text, &self.values, &mut self.budget)?)
     }

@@ -1,6 +1,7 @@
 //! Containers, from images in a real registry.
 
 mod access;
+mod blame;
 mod credentials;
 pub mod front;
 mod images;
@@ -8,6 +9,7 @@ mod isolation;
 mod layers;
 mod outages;
 mod policy;
+mod programs;
 mod transfers;
 
 use std::ops::Deref;

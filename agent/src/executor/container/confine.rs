@@ -20,9 +20,13 @@ const KEPT: CapabilitySet = CapabilitySet::AUDIT_WRITE
     .union(CapabilitySet::SETUID)
     .union(CapabilitySet::SYS_CHROOT);
 
+/// A program whose file asks for a capability outside the bounding set cannot start at all, and `ping` often asks.
+/// Since no new privileges can be gained, it starts without.
+const BOUNDS: CapabilitySet = KEPT.union(CapabilitySet::NET_RAW).union(CapabilitySet::MKNOD);
+
 pub fn drop_privileges() -> io::Result<()> {
     for capability in (0..u64::BITS).map(|bit| CapabilitySet::from_bits_retain(1 << bit)) {
-        match (!KEPT.contains(capability)).then(|| remove_capability_from_bounding_set(capability)) {
+        match (!BOUNDS.contains(capability)).then(|| remove_capability_from_bounding_set(capability)) {
             // The kernel has no more of them.
             Some(Err(rustix::io::Errno::INVAL)) => break,
             other => other.unwrap_or(Ok(()))?,
@@ -33,6 +37,6 @@ pub fn drop_privileges() -> io::Result<()> {
         CapabilitySets { effective: KEPT, permitted: KEPT, inheritable: CapabilitySet::empty() },
     )?;
     prctl::set_no_new_privs()?;
-    // The first process keeps the executor's memory and files, which /proc/1 would otherwise show.
+    // The health checker, which is forked from this, must be out of the task's reach.
     Ok(prctl::set_dumpable(false)?)
 }

@@ -12,9 +12,11 @@ use nix::{errno::Errno, mount::MsFlags};
 use procfs::process::Process;
 use rustix::fs::{FileType, Mode, OFlags, ResolveFlags, StatVfsMountFlags, fstat, fstatvfs, open, openat2};
 
-use super::mounts::{self, DATA_ONLY};
 use crate::{
-    executor::sys,
+    executor::{
+        mounts::{self, DATA_ONLY},
+        sys,
+    },
     failure::{Doing, Failure},
     launch::HostPath,
 };

@@ -3,14 +3,15 @@
 //!
 //! The command is not the first process, because the kernel would shield it from its own signals.
 
+mod calls;
+mod cgroups;
 mod confine;
 mod host_tree;
-mod mounts;
 mod root;
 mod seccomp;
 mod users;
 
-use std::{collections::BTreeMap, io::PipeWriter, process};
+use std::{io::PipeWriter, os::fd::AsFd, process};
 
 use nix::{
     sched::{CloneFlags, unshare},
@@ -18,6 +19,7 @@ use nix::{
     unistd::{self, Pid},
 };
 
+use self::users::Account;
 use super::{
     init,
     spawn::{self, Pipes},
@@ -41,23 +43,41 @@ pub fn start(
     if let Some(first) = sys::fork().doing("start a process")? {
         return Ok(first);
     }
-    let (user, home) = build(dir, launch, container, &pipes.output)
+    let own_pipes = [&pipes.output, &pipes.failure, &pipes.checks, &exit].map(AsFd::as_fd);
+    let Account { user, name, home } = (sys::close_all_but(&own_pipes).doing("close the executor's files"))
+        .and_then(|()| build(dir, launch, container, &pipes.output))
         .unwrap_or_else(|error| spawn::give_up(&pipes.failure, Err(error)));
-    let mut env = BTreeMap::from([("HOME".into(), home), ("HOSTNAME".into(), container.hostname.clone())]);
-    env.extend(launch.env.clone());
-    match spawn::start_commands(launch, &env, Some(&user), pipes, || Ok(())) {
-        Ok(main) => init::run(main, container.stop_signal.try_into().unwrap_or(Signal::SIGTERM), exit),
-        Err(_) => process::exit(1),
-    }
+    let env = [("HOME", &*home), ("HOSTNAME", &container.hostname), ("TMPDIR", root::TMP), ("USER", &name)];
+    let prepare = || {
+        // Exec drops them after all, but for those that the image has given the program's file.
+        prctl::set_keepcaps(true).doing("keep capabilities")?;
+        Ok(env.iter().map(|&(name, value)| (name.into(), value.into())).collect())
+    };
+    let Ok((main, preparing)) = spawn::start_commands(launch, Some(&user), pipes, prepare) else {
+        process::exit(1)
+    };
+    // The command's own attempt fails alike, and is told.
+    let _ = resemble_command(&user);
+    drop(preparing);
+    init::run(main, container.stop_signal.try_into().unwrap_or(Signal::SIGTERM), exit)
 }
 
-/// Returns the command's user, and its home.
+/// Programs write to /proc/1/fd/1 to reach the log, which takes a first process that they may look into. It has
+/// no right that they lack, its memory holds only their own task, and its only other pipe is for their exit code.
+fn resemble_command(user: &User) -> nix::Result<()> {
+    spawn::become_user(user)?;
+    // A change of user clears this.
+    prctl::set_pdeathsig(Signal::SIGKILL)?;
+    prctl::set_dumpable(true)
+}
+
+/// Returns the command's user.
 fn build(
     dir: &TaskDir,
     launch: &Launch,
     container: &Container,
     output: &PipeWriter,
-) -> Result<(User, String), Failure> {
+) -> Result<Account, Failure> {
     prctl::set_pdeathsig(Signal::SIGKILL).doing("tie the container to its executor")?;
     init::signals().thread_block().doing("block signals")?;
     spawn::leave_executor(launch, output)?;

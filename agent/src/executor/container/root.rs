@@ -7,30 +7,28 @@ use std::{
     env,
     fs::{self, DirBuilder, File, Metadata, Permissions},
     io::{self, Write},
-    os::{
-        fd::OwnedFd,
-        unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, symlink},
-    },
+    os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt, symlink},
     path::{Path, PathBuf},
 };
 
 use nix::{
     mount::{MntFlags, MsFlags, mount, umount2},
-    sys::stat::{Mode, SFlag, makedev, mknod, umask},
-    unistd::pivot_root,
+    sys::stat::{Mode, SFlag, makedev, mknod},
+    unistd::{dup2_stdin, pivot_root},
 };
 
-use super::{
-    host_tree::HostTree,
-    mounts::{self, DATA_ONLY, INERT, mount_new, pick_up, restrict},
-};
+use super::{cgroups, host_tree::HostTree};
 use crate::{
+    executor::mounts::{DATA_ONLY, INERT, SEALED, mount_new, pick_up, put_down_sealed, restrict},
     failure::{Doing, Failure},
     images::overlay,
     launch::{Container, Content, Launch},
     task_dir::TaskDir,
 };
 
+pub const TMP: &str = "/tmp";
+
+const NULL: &str = "/dev/null";
 const NOTHING: Option<&str> = None;
 
 const DEVICES: [(&str, u64, u64); 6] =
@@ -45,15 +43,17 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
 /// These would let root change the host.
 const READ_ONLY: [&str; 5] = ["/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger"];
 /// These tell too much about it.
-const HIDDEN: [&str; 10] = [
+const HIDDEN: [&str; 12] = [
     "/proc/acpi",
     "/proc/asound",
+    "/proc/interrupts",
     "/proc/kcore",
     "/proc/keys",
     "/proc/latency_stats",
     "/proc/sched_debug",
     "/proc/scsi",
     "/proc/timer_list",
+    "/proc/timer_stats",
     "/sys/firmware",
     "/sys/devices/virtual/powercap",
 ];
@@ -65,7 +65,6 @@ pub fn build<T>(
     container: &Container,
     inspect: impl FnOnce() -> Result<T, Failure>,
 ) -> Result<T, Failure> {
-    umask(Mode::from_bits_truncate(0o022));
     overlay::keep_mounts_private().doing("make the container's mounts private")?;
     let host_trees = container.mounts.values().map(|content| match content {
         Content::Host { path, read_only } => {
@@ -74,21 +73,30 @@ pub fn build<T>(
         Content::Files(_) => Ok(None),
     });
     let host_trees = host_trees.collect::<Result<Vec<_>, _>>()?;
-    let cgroups = cgroup_trees(launch).doing("pick up the task's cgroup")?;
+    let cgroups = cgroups::View::pick_up(&launch.cgroup).doing("pick up the task's cgroup")?;
     let devices = container
         .devices
         .iter()
         .map(|path| Ok((path, fs::metadata(path).doing(&format!("find {}", path.display()))?)));
     let devices = devices.collect::<Result<Vec<_>, Failure>>()?;
-    let network_files = network_files(container);
+    let network_files = network_files(container).doing("read /etc/hosts and /etc/resolv.conf")?;
 
     enter(dir, container).doing("mount the image")?;
     make_devices(&devices).doing("fill /dev")?;
+    // It is the host's /dev/null until now, whose owner and mode the container's root could change.
+    File::open(NULL).and_then(|null| Ok(dup2_stdin(null)?)).doing("connect the task's input")?;
+    if fs::symlink_metadata(TMP).is_err() {
+        let open_to_all = |()| fs::set_permissions(TMP, Permissions::from_mode(0o1777));
+        fs::create_dir(TMP).and_then(open_to_all).doing("make /tmp")?;
+    }
     for (path, content) in network_files {
         replace_file(Path::new(path), &content).doing_as_asked(&format!("write {path}"))?;
     }
     for ((target, content), tree) in container.mounts.iter().zip(host_trees) {
         attach(target, content, tree).doing_as_asked(&format!("mount {}", target.display()))?;
+    }
+    if !fs::symlink_metadata(NULL).is_ok_and(|it| it.file_type().is_char_device()) {
+        return Err(Failure::invalid("a mount hides /dev/null; mount it beneath /dev, or elsewhere"));
     }
     for path in launch.working_dir.iter().chain(&container.volumes) {
         fs::create_dir_all(path).doing_as_asked(&format!("make {path:?}"))?;
@@ -99,27 +107,24 @@ pub fn build<T>(
             .doing_as_asked(&format!("mount {}", target.display()))?;
     }
     let found = inspect()?;
-    mount_kernel_views(cgroups).doing("mount /proc and /sys")?;
+    // The agent's trials meet whatever the machine has against this. What is left comes of the task's mounts.
+    let blame = if container.mounts.is_empty() { Doing::doing } else { Doing::doing_as_asked };
+    blame(mount_kernel_views(cgroups), "mount /proc and /sys")?;
     Ok(found)
 }
 
-/// Runtimes such as Java's size themselves by these. Each has its place beneath /sys/fs/cgroup.
-fn cgroup_trees(launch: &Launch) -> io::Result<Vec<(&'static str, OwnedFd)>> {
-    let cgroup = &launch.cgroup;
-    let distinct = cgroup.directories.iter().take(if cgroup.is_v2 { 1 } else { usize::MAX });
-    distinct
-        .map(|(controller, path)| Ok((if cgroup.is_v2 { "" } else { controller.name() }, pick_up(path)?)))
-        .collect()
-}
-
 /// The network is the host's, so its name resolution is too.
-fn network_files(Container { hostname, ip, .. }: &Container) -> [(&'static str, Vec<u8>); 3] {
-    let hosts = fs::read("/etc/hosts").unwrap_or_else(|_| b"127.0.0.1 localhost".into());
-    [
-        ("/etc/resolv.conf", fs::read("/etc/resolv.conf").unwrap_or_default()),
-        ("/etc/hosts", [hosts, format!("\n{ip} {hostname}\n").into()].concat()),
+fn network_files(Container { hostname, ip, .. }: &Container) -> io::Result<[(&'static str, Vec<u8>); 3]> {
+    let read_or = |path, default: &str| match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(default.into()),
+        other => other,
+    };
+    let hosts = [read_or("/etc/hosts", "127.0.0.1 localhost")?, format!("\n{ip} {hostname}\n").into()];
+    Ok([
+        ("/etc/resolv.conf", read_or("/etc/resolv.conf", "")?),
+        ("/etc/hosts", hosts.concat()),
         ("/etc/hostname", format!("{hostname}\n").into()),
-    ]
+    ])
 }
 
 fn enter(dir: &TaskDir, container: &Container) -> io::Result<()> {
@@ -140,11 +145,6 @@ fn enter(dir: &TaskDir, container: &Container) -> io::Result<()> {
     Ok(())
 }
 
-fn put_down(tree: OwnedFd, target: &Path, flags: MsFlags) -> io::Result<()> {
-    mounts::put_down(tree, target)?;
-    restrict(target, flags)
-}
-
 fn make_devices(assigned: &[(&PathBuf, Metadata)]) -> io::Result<()> {
     mount_new("tmpfs", "/dev", MsFlags::MS_NOSUID, "mode=755,size=64m")?;
     let usual = DEVICES
@@ -162,7 +162,7 @@ fn make_devices(assigned: &[(&PathBuf, Metadata)]) -> io::Result<()> {
         "devpts",
         "/dev/pts",
         MsFlags::MS_NOSUID | MsFlags::MS_NOEXEC,
-        "newinstance,ptmxmode=0666,mode=0620",
+        "newinstance,ptmxmode=0666,mode=0620,gid=5",
     )?;
     // What is put here counts toward the task's memory, so it needs no small size of its own.
     mount_new("tmpfs", "/dev/shm", DATA_ONLY, "mode=1777")?;
@@ -199,25 +199,17 @@ fn attach(target: &Path, content: &Content, tree: Option<HostTree>) -> io::Resul
     }
 }
 
-fn mount_kernel_views(cgroups: Vec<(&str, OwnedFd)>) -> io::Result<()> {
-    let sealed = INERT | MsFlags::MS_RDONLY;
+fn mount_kernel_views(cgroups: cgroups::View) -> io::Result<()> {
     mount_new("proc", "/proc", INERT, "")?;
-    mount_new("sysfs", "/sys", sealed, "")?;
-    if !cgroups.is_empty() {
-        mount_new("tmpfs", "/sys/fs/cgroup", INERT, "mode=755,size=4k")?;
-    }
-    for (name, tree) in cgroups {
-        let target = Path::new("/sys/fs/cgroup").join(name);
-        fs::create_dir_all(&target)?;
-        put_down(tree, &target, sealed)?;
-    }
+    mount_new("sysfs", "/sys", SEALED, "")?;
+    cgroups.put_down()?;
     for path in READ_ONLY.map(Path::new).into_iter().filter(|path| path.exists()) {
-        put_down(pick_up(path)?, path, sealed)?;
+        put_down_sealed(pick_up(path)?, path)?;
     }
     for path in HIDDEN.map(Path::new).into_iter().filter(|path| path.exists()) {
         match path.is_dir() {
-            true => mount_new("tmpfs", path, sealed, "size=4k")?,
-            false => mount(Some("/dev/null"), path, NOTHING, MsFlags::MS_BIND, NOTHING)?,
+            true => mount_new("tmpfs", path, SEALED, "size=4k")?,
+            false => mount(Some(NULL), path, NOTHING, MsFlags::MS_BIND, NOTHING)?,
         }
     }
     Ok(())

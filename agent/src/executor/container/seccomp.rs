@@ -1,57 +1,18 @@
-//! The system call filter.
+//! The system call filter: the rules of `calls`, as a program for the kernel.
 //!
-//! The program is written out here, because seccompiler's rules cannot refuse a range of numbers. Without
-//! that, calls newer than this list would get through, and so would every refused call under its x32 number.
+//! It is put together here, because seccompiler's own filters are for one architecture and have one answer.
 
-use std::io;
+use std::{env, io, iter};
 
-use nix::libc::{self, c_long};
+use nix::libc::{self, BPF_JA, BPF_JEQ, BPF_JGT, BPF_JSET};
 use seccompiler::sock_filter;
+use syscalls::{aarch64, arm, x86, x86_64};
 
-/// Calls that act on the whole machine, or that open up parts of the kernel which containers do without.
-const REFUSED: &[c_long] = &[
-    libc::SYS_acct,
-    libc::SYS_add_key,
-    libc::SYS_bpf,
-    libc::SYS_clock_settime,
-    libc::SYS_delete_module,
-    libc::SYS_fanotify_init,
-    libc::SYS_finit_module,
-    libc::SYS_fsconfig,
-    libc::SYS_fsmount,
-    libc::SYS_fsopen,
-    libc::SYS_fspick,
-    libc::SYS_init_module,
-    libc::SYS_kexec_load,
-    libc::SYS_keyctl,
-    libc::SYS_mount,
-    libc::SYS_mount_setattr,
-    libc::SYS_move_mount,
-    libc::SYS_open_by_handle_at,
-    libc::SYS_open_tree,
-    libc::SYS_perf_event_open,
-    libc::SYS_pivot_root,
-    libc::SYS_quotactl,
-    libc::SYS_reboot,
-    libc::SYS_request_key,
-    libc::SYS_setns,
-    libc::SYS_settimeofday,
-    libc::SYS_swapoff,
-    libc::SYS_swapon,
-    libc::SYS_syslog,
-    libc::SYS_umount2,
-    libc::SYS_unshare,
-    libc::SYS_userfaultfd,
-    libc::SYS_vhangup,
-];
+use super::calls::{Rule, Rules};
 
-/// Calls that are said not to exist, so that programs fall back on older ones. A filter cannot see the
-/// flags of `clone3`, nor what is asked of an io_uring.
-const ABSENT: &[c_long] =
-    &[libc::SYS_clone3, libc::SYS_io_uring_setup, libc::SYS_io_uring_enter, libc::SYS_io_uring_register];
-
-/// The last call that was considered for the lists above.
-const LAST_KNOWN: c_long = libc::SYS_mseal;
+/// The number of `removexattrat`, which is the same everywhere. Later calls are said not to exist, and with
+/// them those of x32.
+const LAST_CONSIDERED: u32 = 466;
 
 const NEW_NAMESPACES: i32 = libc::CLONE_NEWUSER
     | libc::CLONE_NEWNS
@@ -60,39 +21,89 @@ const NEW_NAMESPACES: i32 = libc::CLONE_NEWUSER
     | libc::CLONE_NEWIPC
     | libc::CLONE_NEWUTS
     | libc::CLONE_NEWCGROUP;
+/// The first opens up the kernel's ciphers, and the second leads to the hypervisor whatever the namespace.
+const ODD_SOCKETS: [u32; 2] = [libc::AF_ALG as u32, libc::AF_VSOCK as u32];
+const SOCKETCALL_SOCKET: u32 = 1;
+/// Linux and 32-bit Linux, each also with an old `uname`, and the query.
+const PERSONALITIES: [u32; 5] = [0, 8, 0x2_0000, 0x2_0008, u32::MAX];
 
 // Offsets in the kernel's `seccomp_data`.
 const NUMBER: u32 = 0;
 const ARCHITECTURE: u32 = 4;
 const FIRST_ARGUMENT: u32 = 16;
 
+const ALLOW: sock_filter = end(libc::SECCOMP_RET_ALLOW);
+const REFUSE: sock_filter = end(libc::SECCOMP_RET_ERRNO | libc::EPERM as u32);
+const DENY: sock_filter = end(libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32);
+
+struct Architecture {
+    /// As in the kernel's audit.h.
+    id: u32,
+    name_of: fn(usize) -> Option<&'static str>,
+    /// Harmless calls outside its table.
+    private: &'static [u32],
+}
+
+const X86: [Architecture; 2] = [
+    Architecture { id: 0xC000_003E, name_of: |it| Some(x86_64::Sysno::new(it)?.name()), private: &[] },
+    Architecture { id: 0x4000_0003, name_of: |it| Some(x86::Sysno::new(it)?.name()), private: &[] },
+];
+const ARM: [Architecture; 2] = [
+    Architecture { id: 0xC000_00B7, name_of: |it| Some(aarch64::Sysno::new(it)?.name()), private: &[] },
+    Architecture {
+        id: 0x4000_0028,
+        name_of: |it| Some(arm::Sysno::new(it)?.name()),
+        // breakpoint, cacheflush and set_tls.
+        private: &[0xF_0001, 0xF_0002, 0xF_0005],
+    },
+];
+
 pub fn install() -> io::Result<()> {
-    let native = match std::env::consts::ARCH {
-        "x86_64" => 0xC000_003E,
-        "aarch64" => 0xC000_00B7,
+    let architectures = match env::consts::ARCH {
+        "x86_64" => X86,
+        "aarch64" => ARM,
         _ => return Err(io::ErrorKind::Unsupported.into()),
     };
-    let (refuse, deny_knowledge) = (fail_with(libc::EPERM), fail_with(libc::ENOSYS));
-    let mut program =
-        vec![load(ARCHITECTURE), jump(libc::BPF_JEQ, native, 1, 0), end(libc::SECCOMP_RET_KILL_PROCESS)];
-    program.extend([load(NUMBER), jump(libc::BPF_JGT, LAST_KNOWN as u32, 0, 1), deny_knowledge.clone()]);
-    for (calls, action) in [(REFUSED, &refuse), (ABSENT, &deny_knowledge)] {
-        program
-            .extend(calls.iter().flat_map(|call| [jump(libc::BPF_JEQ, *call as u32, 0, 1), action.clone()]));
+    let (rules, mut program) = (Rules::new(), vec![load(ARCHITECTURE)]);
+    for architecture in architectures {
+        let part = part_for(&architecture, &rules);
+        program.extend([jump(BPF_JEQ, architecture.id, 1, 0), jump(BPF_JA, part.len() as u32, 0, 0)]);
+        program.extend(part);
     }
-    // A vsock leads to the hypervisor, whatever the namespace.
-    for (call, test, value) in
-        [(libc::SYS_clone, libc::BPF_JSET, NEW_NAMESPACES), (libc::SYS_socket, libc::BPF_JEQ, libc::AF_VSOCK)]
-    {
-        program.extend([
-            jump(libc::BPF_JEQ, call as u32, 0, 4),
-            load(FIRST_ARGUMENT),
-            jump(test, value as u32, 0, 1),
-        ]);
-        program.extend([refuse.clone(), end(libc::SECCOMP_RET_ALLOW)]);
-    }
-    program.push(end(libc::SECCOMP_RET_ALLOW));
+    program.push(end(libc::SECCOMP_RET_KILL_PROCESS));
     seccompiler::apply_filter(&program).map_err(io::Error::other)
+}
+
+/// Neighbouring calls with the same rule share one test.
+fn part_for(architecture: &Architecture, rules: &Rules) -> Vec<sock_filter> {
+    let rule_of = |number| (architecture.name_of)(number as usize).map_or(Rule::Deny, |name| rules.of(name));
+    let all: Vec<_> = (0..=LAST_CONSIDERED).map(|number| (number, rule_of(number))).collect();
+    let mut part = vec![load(NUMBER)];
+    for &(last, rule) in all.chunk_by(|one, next| one.1 == next.1).filter_map(<[_]>::last) {
+        let steps = steps_of(rule);
+        part.push(jump(BPF_JGT, last, steps.len() as u8, 0));
+        part.extend(steps);
+    }
+    part.extend(if_any(architecture.private, &ALLOW, DENY));
+    part
+}
+
+fn steps_of(rule: Rule) -> Vec<sock_filter> {
+    let by_argument = |steps: Vec<_>| iter::once(load(FIRST_ARGUMENT)).chain(steps).collect();
+    match rule {
+        Rule::Allow => vec![ALLOW],
+        Rule::Refuse => vec![REFUSE],
+        Rule::Deny => vec![DENY],
+        Rule::NoNamespaces => by_argument(vec![jump(BPF_JSET, NEW_NAMESPACES as u32, 0, 1), REFUSE, ALLOW]),
+        Rule::OrdinarySockets => by_argument(if_any(&ODD_SOCKETS, &REFUSE, ALLOW)),
+        Rule::NoNewSockets => by_argument(if_any(&[SOCKETCALL_SOCKET], &DENY, ALLOW)),
+        Rule::OrdinaryPersonalities => by_argument(if_any(&PERSONALITIES, &ALLOW, REFUSE)),
+    }
+}
+
+/// Compares what was loaded last.
+fn if_any(values: &[u32], then: &sock_filter, otherwise: sock_filter) -> Vec<sock_filter> {
+    values.iter().flat_map(|value| [jump(BPF_JEQ, *value, 0, 1), then.clone()]).chain([otherwise]).collect()
 }
 
 fn load(offset: u32) -> sock_filter {
@@ -104,10 +115,6 @@ fn jump(test: u32, value: u32, if_true: u8, if_false: u8) -> sock_filter {
     sock_filter { code: (libc::BPF_JMP | test | libc::BPF_K) as u16, jt: if_true, jf: if_false, k: value }
 }
 
-fn end(action: u32) -> sock_filter {
+const fn end(action: u32) -> sock_filter {
     sock_filter { code: (libc::BPF_RET | libc::BPF_K) as u16, jt: 0, jf: 0, k: action }
-}
-
-fn fail_with(errno: i32) -> sock_filter {
-    end(libc::SECCOMP_RET_ERRNO | errno as u32)
 }

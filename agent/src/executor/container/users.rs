@@ -1,22 +1,45 @@
 //! Finds a container's user in its image's own files.
 
-use std::{fs::File, io::Read, path::Path};
+use std::{
+    fs::{self, File},
+    io::{self, Read},
+};
 
-use crate::{failure::Failure, launch::User};
+use nix::errno::Errno;
+
+use crate::{
+    failure::{Doing, Failure},
+    launch::User,
+};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
+/// The kernel's limit.
+const MAX_GROUPS: usize = 65536;
 
-/// Returns the user and its home. The image must be the root directory by now.
-pub fn look_up(wanted: &str) -> Result<(User, String), Failure> {
-    let read = |path: &str| {
-        let mut bytes = Vec::new();
+pub struct Account {
+    pub user: User,
+    /// The number, if the image has no name for it.
+    pub name: String,
+    pub home: String,
+}
+
+/// The image must be the root directory by now.
+pub fn look_up(wanted: &str) -> Result<Account, Failure> {
+    let read = |path| read(path).doing_as_asked(&format!("read the image's {path}"));
+    resolve(wanted, &read("/etc/passwd")?, &read("/etc/group")?)
+}
+
+/// Empty if the image has no such file.
+fn read(path: &str) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    let is_absent = |code| matches!(Errno::from_raw(code), Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP);
+    match fs::metadata(path) {
         // Opening a pipe would block for ever.
-        if Path::new(path).is_file() {
-            drop(File::open(path).and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes)));
-        }
-        String::from_utf8_lossy(&bytes).into_owned()
-    };
-    resolve(wanted, &read("/etc/passwd"), &read("/etc/group"))
+        Ok(it) if it.is_file() => drop(File::open(path)?.take(MAX_FILE_BYTES).read_to_end(&mut bytes)?),
+        Err(error) if !error.raw_os_error().is_some_and(is_absent) => return Err(error),
+        _ => {}
+    }
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 /// The name, the id and the remaining fields of each line.
@@ -32,7 +55,7 @@ fn id(text: &str) -> Option<u32> {
     text.parse().ok().filter(|id| *id != u32::MAX)
 }
 
-fn resolve(wanted: &str, passwd: &str, groups: &str) -> Result<(User, String), Failure> {
+fn resolve(wanted: &str, passwd: &str, groups: &str) -> Result<Account, Failure> {
     let (user, group) = wanted.split_once(':').unwrap_or((wanted, ""));
     let number = if user.is_empty() { Some(0) } else { id(user) };
     let known = entries(passwd).find(|(name, uid, _)| number.map_or(*name == user, |number| number == *uid));
@@ -40,18 +63,23 @@ fn resolve(wanted: &str, passwd: &str, groups: &str) -> Result<(User, String), F
     let uid = known.as_ref().map(|(_, uid, _)| *uid).or(number).ok_or_else(|| unknown("user", user))?;
     let field = |index: usize| known.as_ref().and_then(|(.., rest)| rest.get(index).copied());
     let home = field(2).filter(|home| !home.is_empty()).unwrap_or("/").into();
+    let name = known.as_ref().map_or_else(|| uid.to_string(), |(name, ..)| (*name).into());
     if !group.is_empty() {
         let gid =
             id(group).or_else(|| entries(groups).find(|(name, ..)| *name == group).map(|(_, gid, _)| gid));
         let gid = gid.ok_or_else(|| unknown("group", group))?;
-        return Ok((User { uid, gid, groups: vec![gid] }, home));
+        return Ok(Account { user: User { uid, gid, groups: vec![gid] }, name, home });
     }
     let gid = field(0).and_then(id).unwrap_or(0);
     let is_member =
         |members: &str| known.as_ref().is_some_and(|(name, ..)| members.split(',').any(|it| it == *name));
     let further = entries(groups)
         .filter(|(_, other, rest)| *other != gid && rest.first().is_some_and(|it| is_member(it)));
-    Ok((User { uid, gid, groups: [gid].into_iter().chain(further.map(|(_, gid, _)| gid)).collect() }, home))
+    let groups: Vec<_> = [gid].into_iter().chain(further.map(|(_, gid, _)| gid)).collect();
+    if groups.len() > MAX_GROUPS {
+        return Err(Failure::invalid(format!("the image puts its user in more than {MAX_GROUPS} groups")));
+    }
+    Ok(Account { user: User { uid, gid, groups }, name, home })
 }
 
 #[cfg(test)]
@@ -63,7 +91,7 @@ mod tests {
         let (passwd, groups) =
             ("root:x:0:0::/root:/bin/sh\nbroken\napp:x:7:8::/srv:", "app:x:8:\nvideo:x:44:other,app");
         let found =
-            |wanted| resolve(wanted, passwd, groups).map(|(user, home)| (user.uid, user.groups, home)).ok();
+            |wanted| resolve(wanted, passwd, groups).map(|it| (it.user.uid, it.user.groups, it.home)).ok();
         assert_eq!(found(""), Some((0, vec![0], "/root".into())));
         assert_eq!(found("app"), Some((7, vec![8, 44], "/srv".into())));
         assert_eq!(found("7:video"), Some((7, vec![44], "/srv".into())));

@@ -1,4 +1,4 @@
-//! The steps that a container's mounts are made of.
+//! The steps that a task's mounts are made of.
 
 use std::{fs, io, os::fd::OwnedFd, path::Path};
 
@@ -10,6 +10,7 @@ use rustix::{
 
 pub const DATA_ONLY: MsFlags = MsFlags::MS_NOSUID.union(MsFlags::MS_NODEV);
 pub const INERT: MsFlags = DATA_ONLY.union(MsFlags::MS_NOEXEC);
+pub const SEALED: MsFlags = INERT.union(MsFlags::MS_RDONLY);
 
 const NOTHING: Option<&str> = None;
 const COPY: OpenTreeFlags = OpenTreeFlags::OPEN_TREE_CLONE.union(OpenTreeFlags::OPEN_TREE_CLOEXEC);
@@ -27,6 +28,11 @@ pub fn pick_up_recursively(path: &Path) -> io::Result<OwnedFd> {
 pub fn put_down(tree: OwnedFd, target: &Path) -> io::Result<()> {
     let how = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_SYMLINKS;
     Ok(move_mount(tree, "", CWD, target, how)?)
+}
+
+pub fn put_down_sealed(tree: OwnedFd, target: &Path) -> io::Result<()> {
+    put_down(tree, target)?;
+    restrict(target, SEALED)
 }
 
 pub fn mount_new(kind: &str, target: impl AsRef<Path>, flags: MsFlags, options: &str) -> io::Result<()> {

@@ -1,0 +1,98 @@
+//! A process's own directory. It is the task's `HOME`, and holds its working directory and its `TMPDIR`.
+
+use std::{
+    collections::BTreeMap,
+    env,
+    fs::{self, DirBuilder},
+    io,
+    os::unix::fs::{DirBuilderExt, chown, symlink},
+    path::{Path, PathBuf},
+};
+
+use nix::{
+    mount::{MsFlags, mount},
+    sched::{CloneFlags, unshare},
+    unistd::{self, AccessFlags, Uid},
+};
+use rustix::fs::{Mode, OFlags};
+
+use super::{mounts, spawn};
+use crate::{launch::User, task_dir::TaskDir};
+
+const WORK: &str = "work";
+const TMP: &str = "tmp";
+
+/// Programs put sockets in `TMPDIR`, and a socket's path has at most 107 bytes. So it leads through a link,
+/// in the first of these places that the agent can write to.
+const LINK_PLACES: [&str; 2] = ["/run", "/tmp"];
+const LINK_ID_CHARS: usize = 12;
+
+pub struct Home {
+    /// With its links resolved.
+    path: PathBuf,
+    link: Option<PathBuf>,
+}
+
+impl Home {
+    /// Also enters the working directory, with the agent's rights.
+    pub fn make(dir: &TaskDir, user: Option<&User>) -> io::Result<Self> {
+        let path = fs::canonicalize(&dir.0)?.join(dir.scratch().file_name().unwrap_or_default());
+        let all = [path.clone(), path.join(WORK), path.join(TMP)];
+        all.iter().try_for_each(|it| DirBuilder::new().mode(0o700).create(it))?;
+        env::set_current_dir(path.join(WORK))?;
+        // The outermost is handed over last, since the user's other tasks can swap what is in it from then on.
+        for directory in all.iter().rev() {
+            chown(directory, user.map(|user| user.uid), user.map(|user| user.gid))?;
+        }
+        Ok(Self { link: links(dir).find(|link| symlink(&path, link).is_ok()), path })
+    }
+
+    /// For the task's own process, before it gives up the agent's rights. There are none if its user cannot be
+    /// given a way there.
+    pub fn variables(&self, user: Option<&User>) -> BTreeMap<String, String> {
+        if user.is_some_and(|user| self.clear_way(user).is_err()) {
+            return BTreeMap::new();
+        }
+        let tmp = self.link.as_ref().unwrap_or(&self.path).join(TMP);
+        let named = [("HOME", &self.path), ("TMPDIR", &tmp)];
+        named.into_iter().filter_map(|(name, path)| Some((name.into(), path.to_str()?.into()))).collect()
+    }
+
+    /// The data directory can lie beneath one that is closed to the user, such as /root. That one is then covered,
+    /// for this task alone, by one that holds nothing but the way to its own.
+    fn clear_way(&self, user: &User) -> io::Result<()> {
+        // `access` goes by the real user.
+        spawn::join_groups(user)?;
+        unistd::setresuid(Uid::from_raw(user.uid), Uid::effective(), Uid::effective())?;
+        let is_closed = |path: &&Path| unistd::access(*path, AccessFlags::X_OK).is_err();
+        let Some(closed) = self.path.ancestors().take_while(is_closed).last() else { return Ok(()) };
+        unshare(CloneFlags::CLONE_NEWNS)?;
+        // What the host mounts later still arrives, and nothing goes the other way.
+        mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_SLAVE, None::<&str>)?;
+        let own = mounts::pick_up(&self.path)?;
+        mounts::mount_new("tmpfs", closed, mounts::INERT, "mode=755,size=4k")?;
+        fs::create_dir_all(&self.path)?;
+        mounts::put_down(own, &self.path)?;
+        // Otherwise a file could not be renamed from here to `TMPDIR`, which would be another mount.
+        let how = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        Ok(unistd::fchdir(rustix::fs::open(self.path.join(WORK), how, Mode::empty())?)?)
+    }
+}
+
+/// The name ends as the task's directory does, so the link is found again after its executor has died.
+fn links(dir: &TaskDir) -> impl Iterator<Item = PathBuf> {
+    let name = dir.0.file_name().unwrap_or_default().to_string_lossy();
+    let id = name[name.ceil_char_boundary(name.len().saturating_sub(LINK_ID_CHARS))..].to_owned();
+    LINK_PLACES.into_iter().map(move |place| Path::new(place).join(format!("muster-{id}")))
+}
+
+/// Removes the link, and the directories in which the task has left nothing. The rest is the agent's job.
+pub fn tidy(dir: &TaskDir) {
+    let is_ours = |target: PathBuf| target.parent().and_then(Path::file_name) == dir.0.file_name();
+    if let Some(link) = links(dir).find(|link| fs::read_link(link).is_ok_and(is_ours)) {
+        drop(fs::remove_file(link));
+    }
+    for name in [WORK, TMP] {
+        drop(fs::remove_dir(dir.scratch().join(name)));
+    }
+}
