@@ -67,7 +67,11 @@ impl Cgroup {
     }
 
     pub fn child_names(&self) -> BTreeSet<String> {
-        let entries = self.paths().into_iter().flat_map(fs::read_dir).flatten().flatten();
+        let list = |path: &PathBuf| {
+            let entries = fs::read_dir(path).and_then(Iterator::collect::<io::Result<Vec<_>>>);
+            entries.inspect_err(|error| tracing::warn!("cannot list {}: {error}", path.display()))
+        };
+        let entries = self.paths().into_iter().flat_map(list).flatten();
         entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
     }
 

@@ -1,10 +1,9 @@
 //! Whether the kernel has killed one of a task's processes for memory, and whose memory ran out.
 
 use std::{
-    fs::{self, File},
-    io,
+    fs::File,
+    io::{self, Seek},
     os::fd::AsRawFd,
-    path::PathBuf,
 };
 
 use nix::sys::eventfd::{EfdFlags, EventFd};
@@ -21,42 +20,46 @@ pub enum Oom {
     Host,
 }
 
+/// Its files are opened beforehand, so that a later shortage of descriptors cannot hide a kill.
+#[derive(Default)]
 pub struct OomWatch {
-    directory: Option<PathBuf>,
-    is_v2: bool,
+    events: Option<File>,
     limit: Option<u64>,
-    /// On v1, this alone tells a cgroup that ran out from a machine that did.
-    cgroup_ran_out: Option<EventFd>,
+    /// On v1, only an event tells a cgroup that ran out from a machine that did. The file has its peak.
+    cgroup_ran_out: Option<(EventFd, File)>,
+}
+
+/// `None` once the cgroup is gone.
+fn read(mut file: &File) -> Option<String> {
+    file.rewind().and_then(|()| io::read_to_string(file)).ok()
 }
 
 impl OomWatch {
     pub fn start(cgroup: &Cgroup, limit: Option<u64>) -> io::Result<Self> {
-        let directory = cgroup.directories.get(&Controller::Memory).cloned();
+        let Some(directory) = cgroup.directories.get(&Controller::Memory) else { return Ok(Self::default()) };
+        let open = |name| File::open(directory.join(name));
+        let events = open(if cgroup.is_v2 { "memory.events" } else { "memory.oom_control" })?;
         let mut cgroup_ran_out = None;
-        if let Some(directory) = directory.as_ref().filter(|_| !cgroup.is_v2 && limit.is_some()) {
-            let event =
-                cgroup_ran_out.insert(EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?);
-            let control = File::open(directory.join("memory.oom_control"))?;
-            write(
-                &directory.join("cgroup.event_control"),
-                format!("{} {}", event.as_raw_fd(), control.as_raw_fd()),
-            )?;
+        if !cgroup.is_v2 && limit.is_some() {
+            let event = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?;
+            let subscription = format!("{} {}", event.as_raw_fd(), events.as_raw_fd());
+            write(&directory.join("cgroup.event_control"), subscription)?;
+            cgroup_ran_out = Some((event, open("memory.max_usage_in_bytes")?));
         }
-        Ok(Self { directory, is_v2: cgroup.is_v2, limit, cgroup_ran_out })
+        Ok(Self { events: Some(events), limit, cgroup_ran_out })
     }
 
     /// Only the first answer that is not `None` counts.
     pub fn check(&self) -> Option<Oom> {
-        let read = |file: &str| fs::read_to_string(self.directory.as_ref()?.join(file)).ok();
-        let events = read(if self.is_v2 { "memory.events" } else { "memory.oom_control" })?;
+        let events = read(self.events.as_ref()?)?;
         let has = |event| {
             events.lines().filter_map(|line| line.split_once(' ')).any(|it| it.0 == event && it.1 != "0")
         };
         let reached = |limit: &u64| match &self.cgroup_ran_out {
             None => has("oom"),
             // The event also comes when a cgroup above runs out.
-            Some(event) => {
-                let peak = read("memory.max_usage_in_bytes").and_then(|text| text.trim().parse::<u64>().ok());
+            Some((event, peak)) => {
+                let peak = read(peak).and_then(|text| text.trim().parse::<u64>().ok());
                 event.read().is_ok() && peak.is_some_and(|peak| peak + CHARGE_SLACK_BYTES >= *limit)
             }
         };
