@@ -124,6 +124,7 @@ impl Attempt {
     }
 
     async fn start(&self, task: Box<Assignment>, work: Arc<Work>) -> Result<(Executor, Holdings), End> {
+        self.host.setting.policy.admit(&work.template)?;
         let mut called_off = pin!(self.called_off());
         let image = tokio::select! {
             biased;
