@@ -37,7 +37,7 @@ fn a_program_gets_the_capabilities_of_its_file_that_a_container_may_have_and_sta
     // cap_net_bind_service,cap_net_raw=ep
     let wanted = format!("\x01\0\0\x02\0\x24{}", "\0".repeat(14));
     let busybox = fs::read(program("busybox").unwrap()).unwrap();
-    let layer = Layer::default().extension("SCHILY.xattr.security.capability", &wanted);
+    let layer = Layer::default().extensions(&[("SCHILY.xattr.security.capability", wanted.as_bytes())]);
     let image = dock.push("ping:1", json!({}), &[layer.file("able/grep", 0o755, busybox).zstd()]);
     let task = json!({"command": ["/able/grep", "-h", "CapPrm", "/proc/self/status", "/proc/1/status"]});
     let (all, bind, none) = ("00000000a00405fb", "0000000000000400", "0000000000000000");
