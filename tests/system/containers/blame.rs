@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use harness::{Cluster, Layer};
+use harness::{Cluster, Layer, eventually};
 use serde_json::json;
 
 use super::{Dock, with};
@@ -39,4 +39,21 @@ fn what_a_task_breaks_in_its_own_container_is_its_fault_and_rests_no_agent() {
     }
     assert_eq!(dock.api.get(&format!("{}/h1", Cluster::AGENTS))["status"]["runtimes"][1], "Container");
     assert_eq!(dock.output("beneath", with(dock.task("cat /dev/c/null"), mounting("/dev/c"))), "x");
+}
+
+#[test]
+fn a_memory_limit_too_low_to_start_under_is_the_tasks_fault_wherever_it_strikes() {
+    let Some(dock) = Dock::start(&[]) else { return };
+    for kibibytes in [1, 16, 64, 128, 192, 256, 320, 384, 448, 512, 640, 768, 1024, 1536] {
+        for (kind, task) in [("process", json!({"command": ["true"]})), ("container", dock.task("true"))] {
+            let fields = json!({"resources": {"memory": format!("{kibibytes}Ki")}, "healthCheck": {"command": ["true"]}});
+            let job = format!("{kind}-{kibibytes}");
+            dock.create_job(&job, json!({"task": with(task, fields)}));
+            let status = eventually("its first attempt has ended", || {
+                let mut all = dock.tasks(&job).into_iter().map(|mut task| task["status"].take());
+                all.find(|status| status["finishedAt"].is_string())
+            });
+            assert!(status["state"] == "Succeeded" || status["fault"] == "Workload", "{job}: {status}");
+        }
+    }
 }
