@@ -5,11 +5,10 @@ use std::{error::Error, io, time::Duration};
 use bytes::Bytes;
 use crds::Ending;
 use reqwest::{Client, RequestBuilder, Response, redirect::Policy};
-use rustix::io::Errno;
 use tokio::time::{Instant, timeout_at};
 
 use super::tls;
-use crate::failure::Failure;
+use crate::failure::{Failure, is_exhausted};
 
 /// For manifests, configurations and tokens.
 const MAX_DOCUMENT_BYTES: usize = 16 << 20;
@@ -86,9 +85,7 @@ impl Deadline {
 fn broken(error: reqwest::Error) -> Failure {
     let error = error.without_url();
     let cause = std::iter::successors(Some(&error as &dyn Error), |it| beneath(*it)).last().unwrap_or(&error);
-    if let Some(cause) = cause.downcast_ref::<io::Error>()
-        && matches!(Errno::from_io_error(cause), Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM))
-    {
+    if let Some(cause) = cause.downcast_ref().filter(|cause| is_exhausted(cause)) {
         return Failure::machine("connect to the registry", cause);
     }
     let advice = cause.downcast_ref().and_then(tls::explain);
