@@ -23,7 +23,8 @@ use crate::{
 };
 
 pub fn exec(Command { argv, name }: &Command, env: &BTreeMap<String, String>) -> Result<Infallible, Failure> {
-    let program = argv.first().and_then(|word| find(word, env.get("PATH").map_or("", String::as_str)));
+    let program = find(argv.first().map_or("", String::as_str), env.get("PATH").map_or("", String::as_str));
+    let program = program.doing(&format!("look for {name:?} in PATH"))?;
     let program = program.ok_or_else(|| {
         let hint = if name.contains(' ') { " (each argument has to be an item of its own)" } else { "" };
         Failure::new(Ending::CommandNotFound, format!("{name:?}{hint} was not found in PATH"))
@@ -40,16 +41,31 @@ pub fn exec(Command { argv, name }: &Command, env: &BTreeMap<String, String>) ->
 
 /// `execvp` would do this, but it reports a missing program as "permission denied" whenever the user
 /// cannot search one of the directories, and it hands any file that is no program to a shell.
-fn find(word: &str, path: &str) -> Option<PathBuf> {
+fn find(word: &str, path: &str) -> io::Result<Option<PathBuf>> {
     if word.contains('/') {
-        return Some(word.into());
+        return Ok(Some(word.into()));
     }
-    let present = || {
-        env::split_paths(path)
-            .map(|directory| Path::new(".").join(directory).join(word))
-            .filter(|it| it.is_file())
-    };
-    present().find(|file| unistd::access(file, AccessFlags::X_OK).is_ok()).or_else(|| present().next())
+    let mut not_executable = None;
+    let mut breakage = None;
+    for file in env::split_paths(path).map(|directory| Path::new(".").join(directory).join(word)) {
+        match file.metadata() {
+            Ok(found) if !found.is_file() => {}
+            Ok(_) if unistd::access(&file, AccessFlags::X_OK).is_ok() => return Ok(Some(file)),
+            Ok(_) => not_executable = not_executable.or(Some(file)),
+            Err(error) if is_broken_mount(&error) => breakage = Some(error),
+            Err(_) => {}
+        }
+    }
+    breakage.map_or(Ok(not_executable), Err)
+}
+
+/// The program may well be there.
+fn is_broken_mount(error: &io::Error) -> bool {
+    let errno = error.raw_os_error().map(Errno::from_raw);
+    matches!(
+        errno,
+        Some(Errno::EIO | Errno::ESTALE | Errno::ENOTCONN | Errno::ECONNREFUSED | Errno::ETIMEDOUT)
+    )
 }
 
 fn classify(name: &str, program: &Path, errno: Errno) -> Failure {

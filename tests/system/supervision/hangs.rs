@@ -1,4 +1,4 @@
-//! Tasks on a mount whose server never answers.
+//! Launches and kills that hang, mostly on a mount whose server never answers.
 
 use std::{
     fs::File,
@@ -8,11 +8,19 @@ use std::{
 };
 
 use harness::{Cluster, eventually, until};
-use nix::libc::O_NONBLOCK;
+use nix::{
+    libc::O_NONBLOCK,
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
 use serde_json::{Value, json};
 
 use super::{agent_says, first_task_when, has_ended};
-use crate::{MUSTER, assert_has, chain, is_running, last_message, leftovers::cgroups_of, server};
+use crate::{
+    MUSTER, SHORT_AGENT_TIMEOUT, assert_has, chain, is_running, last_message,
+    leftovers::{cgroups_of, executor_of},
+    server,
+};
 
 const STUCK: &str = "AgentUnhealthy > Stuck";
 
@@ -112,4 +120,45 @@ fn a_task_that_cannot_be_killed_ends_and_its_agent_takes_no_work_until_the_proce
     drop(mount);
     assert_eq!(cluster.finished("later")["phase"], "Succeeded");
     assert!(!is_running(&pid) && cgroups_of(uid).is_empty());
+}
+
+#[test]
+fn work_that_waits_behind_a_hung_executor_is_declined() {
+    /// Even if the test fails.
+    struct Paused(Pid);
+    impl Drop for Paused {
+        fn drop(&mut self) {
+            kill(self.0, Signal::SIGCONT).unwrap();
+        }
+    }
+
+    let mut cluster = Cluster::start(MUSTER, None, &[SHORT_AGENT_TIMEOUT]);
+    cluster.agent("h1", &[]);
+    cluster.submit("a", "[ $MUSTER_ATTEMPT -gt 1 ] || exec sleep 600", json!({}));
+    let task = first_task_when(&cluster, "a", |status| status["state"] == "Running");
+    let executor = Paused(Pid::from_raw(executor_of(task["metadata"]["uid"].as_str().unwrap()).unwrap()));
+    kill(executor.0, Signal::SIGSTOP).unwrap();
+    cluster.agents.remove("h1");
+    first_task_when(&cluster, "a", has_ended);
+
+    // The agent starts nothing until the task that was given up is gone.
+    cluster.agent("h1", &[]);
+    assert_has(last_message(&agent_says(&cluster, STUCK)), &["after it was to be killed"]);
+    cluster.status_when("a", is_held);
+    assert_eq!(chain(&cluster.tasks("a")[1]["status"]), "LaunchAborted > Declined");
+    drop(executor);
+    assert_eq!(cluster.finished("a")["phase"], "Succeeded");
+}
+
+#[test]
+fn a_command_on_a_broken_mount_is_not_said_to_be_absent() {
+    let Some((mount, cluster)) = DeadMount::with_cluster() else { return };
+    drop(mount);
+    let path = format!("{}:/usr/bin:/bin", cluster.path("dead").display());
+    let task = |command| json!({"command": [command], "env": [{"name": "PATH", "value": path}]});
+    assert_eq!(cluster.run_task("elsewhere", task("true"))["status"]["state"], "Succeeded");
+    cluster.create_job("a", json!({"task": task("on-the-mount")}));
+    let status = &first_task_when(&cluster, "a", has_ended)["status"];
+    assert_eq!(chain(status), "ExecutorTerminated > LaunchFailed > RuntimeError");
+    assert_has(last_message(status), &["in PATH", "not connected"]);
 }

@@ -81,11 +81,13 @@ fn a_damaged_journal_is_not_taken_for_a_task_that_never_began() {
 
 #[test]
 fn the_error_for_a_damaged_identity_names_the_file_and_the_way_out() {
-    let cluster = server();
-    fs::create_dir(cluster.path("h1")).unwrap();
+    let mut cluster = small_cluster();
+    cluster.agents.remove("h1");
     fs::write(cluster.path("h1/agent.json"), "").unwrap();
     let error = cluster.muster("agent --join=server/join --data-dir=h1 --name=h1").failed(1);
     assert_has(&error, &["h1/agent.json is damaged", "delete it"]);
+    fs::remove_file(cluster.path("h1/agent.json")).unwrap();
+    cluster.agent("h1", &[]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The grace period.
 
-use harness::Cluster;
+use harness::{Cluster, Process, until};
 use serde_json::{Value, json};
 
 use super::{first_task_when, has_ended};
@@ -60,4 +60,34 @@ fn a_process_that_outlives_the_main_one_is_killed_when_the_grace_period_ends() {
     cluster.muster("drain h1").ok();
     first_task_when(&cluster, "a", has_ended);
     assert!(!is_running(&pid));
+}
+
+#[test]
+fn a_forced_delete_kills_at_once_also_during_a_grace_period() {
+    let Some((dock, kubectl)) = Dock::start(&[]).zip(harness::program("kubectl")) else { return };
+    let script = r#"[ $MUSTER_ATTEMPT = 1 ] || exit 0
+        trap 'echo > "$SHARED/$MUSTER_JOB-asked"' TERM; echo > "$SHARED/$MUSTER_JOB"; while :; do sleep 0.1; done"#;
+    let grace = json!({"stopGracePeriod": "24h"});
+    dock.submit("running", script, json!({"task": grace}));
+    dock.submit("stopping", script, json!({"task": grace}));
+    dock.create_job("container", json!({"task": with(dock.task(script), grace)}));
+    for job in ["running", "stopping", "container"] {
+        dock.trace(job);
+        let task = dock.tasks(job).remove(0);
+        let uid = task["metadata"]["uid"].as_str().unwrap();
+        let delete = |flags: &[&str]| {
+            let mut command = dock.client(&kubectl);
+            command.args(["delete", "task", task["metadata"]["name"].as_str().unwrap(), "--wait=false"]);
+            Process::start(command.args(flags)).finish().ok();
+        };
+        if job != "running" {
+            delete(&[]);
+            dock.trace(&format!("{job}-asked"));
+        }
+        assert!(!leftovers::processes_of(uid).is_empty());
+        delete(&["--force", "--grace-period=0"]);
+        until("its processes are gone", || leftovers::processes_of(uid).is_empty());
+        assert_eq!(dock.finished(job)["phase"], "Succeeded");
+    }
+    assert!(!dock.path("shared/running-asked").exists());
 }
