@@ -1,46 +1,35 @@
-//! One task's life on the agent: its image, its start, and its ending.
+//! One task's life on the agent: its start, its supervision, and its ending.
 
-use std::{
-    io::ErrorKind,
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
-    pin::pin,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::Duration,
-};
+mod start;
+
+use std::{sync::Arc, time::Duration};
 
 use crds::Ending;
 use protocol::link::{Assignment, Cause, End, Report, Work};
 use tokio::{
-    net::TcpSocket,
     sync::{mpsc, watch},
     task::spawn_blocking,
     time::sleep,
 };
 use uuid::Uuid;
 
+pub use self::start::declined;
 use crate::{
     disk,
     executor::{
         home,
         tree::{Orphans, Outcome},
     },
-    failure::{Doing, Failure},
+    failure::Doing,
     health::{Run, Wait},
     host::Host,
-    images::{Held, Image, Lease},
-    journal,
-    launch::{Launch, Setting},
+    images::Lease,
     logs,
     open_files::{Slot, outwait_shortage},
-    supervise::{Conclusion, Executor, Prepared},
+    supervise::{Conclusion, Executor},
     task_dir::Order,
 };
 
-/// A task that takes longer than this to start is reported as being prepared.
-const SLOW_START: Duration = Duration::from_secs(1);
 const SURVIVORS_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Progress {
@@ -109,108 +98,6 @@ impl Attempt {
         drop(
             self.progress.send(Progress { report: Report { task: self.uid, ..report }, log_bytes: 0 }).await,
         );
-    }
-
-    /// Returns once there is a reason not to start the task after all.
-    async fn called_off(&self) -> End {
-        let mut orders = self.orders.clone();
-        tokio::select! {
-            biased;
-            Ok(()) = async { orders.wait_for(Option::is_some).await.map(drop) } => {
-                End { at: journal::now(), exit_code: None, cause: Cause::Stopped }
-            }
-            complaint = self.host.doctor.until_stuck() => declined(&complaint),
-        }
-    }
-
-    async fn start(&self, task: Box<Assignment>, work: Arc<Work>) -> Result<(Executor, Holdings), End> {
-        self.host.setting.policy.admit(&work.template)?;
-        let mut called_off = pin!(self.called_off());
-        let image = tokio::select! {
-            biased;
-            end = &mut called_off => return Err(end),
-            image = self.image(&work) => image?,
-        };
-        let (image, lease) = image.unzip();
-        // Whoever sets this first decides whether the task starts. A launch that hangs cannot be interrupted.
-        let is_decided = Arc::new(AtomicBool::new(false));
-        let mut launch = pin!(self.launch(task, work, image, is_decided.clone()));
-        let announce = async {
-            sleep(SLOW_START).await;
-            self.report(Report::default()).await;
-            std::future::pending().await
-        };
-        let (executor, slot) = tokio::select! {
-            biased;
-            launched = &mut launch => launched?,
-            end = &mut called_off => {
-                if !is_decided.swap(true, Ordering::SeqCst) {
-                    return Err(end);
-                }
-                launch.await?
-            }
-            never = announce => never,
-        };
-        Ok((executor, Holdings { _layers: lease, _slot: slot }))
-    }
-
-    async fn launch(
-        &self,
-        task: Box<Assignment>,
-        work: Arc<Work>,
-        image: Option<Arc<Image>>,
-        is_decided: Arc<AtomicBool>,
-    ) -> Result<(Executor, Option<Slot>), Failure> {
-        let waiting = self.host.doctor.watchdog.begin(Wait::Slot, Some(self.uid));
-        let slot = self.host.slots.take().await;
-        drop(waiting);
-        let fence_at = self.fence_at.clone();
-        let executor = self.host.chore(move |host| {
-            let mut launch = Launch::new(&task, &work, image.as_deref(), &host.setting)?;
-            launch.fence_at = task.exclusive.then(|| fence_at.borrow().unwrap_or_default());
-            task.ports.values().try_for_each(|port| ensure_free(*port, &host.setting))?;
-            let dir = host.data_dir.task(task.uid);
-            let prepared = Prepared::new(dir.clone(), &launch).doing("start an executor")?;
-            if is_decided.swap(true, Ordering::SeqCst) {
-                disk::remove_tree(&dir.0);
-                return Err(Failure::new(Ending::Declined, "its launch was called off"));
-            }
-            let nursery = if image.is_some() { &host.sealed_nursery } else { &host.nursery };
-            prepared.start(nursery).doing("start an executor")
-        });
-        Ok((executor.await.doing("start an executor")??, slot))
-    }
-
-    async fn image(&self, work: &Work) -> Result<Option<Held>, Failure> {
-        let (images, Some(name)) = (&self.host.images, &work.template.image) else { return Ok(None) };
-        if let Some(problem) = self.host.doctor.container_problem() {
-            return Err(Failure::new(Ending::RuntimeError, format!("cannot run containers: {problem}")));
-        }
-        if let Some(held) = work.image_digest.as_ref().and_then(|digest| images.find(name, digest)) {
-            return Ok(Some(held));
-        }
-        self.report(Report::default()).await;
-        let digest = match &work.image_digest {
-            Some(digest) => digest.clone(),
-            None => {
-                self.report(Report {
-                    resolved: Some(images.resolve(work, name).await?),
-                    ..Report::default()
-                })
-                .await;
-                let mut pinned = self.pinned.clone();
-                pinned
-                    .wait_for(Option::is_some)
-                    .await
-                    .ok()
-                    .and_then(|digest| digest.clone())
-                    .unwrap_or_default()
-            }
-        };
-        match images.find(name, &digest) {
-            Some(held) => Ok(Some(held)),
-            None => images.pull(work, name, &digest).await.map(Some),
-        }
     }
 
     async fn supervise(&self, executor: Executor) -> Conclusion {
@@ -319,31 +206,5 @@ impl Attempt {
             }
             sleep(SURVIVORS_INTERVAL).await;
         }
-    }
-}
-
-/// The ending of a task that an agent turns away because it is stuck.
-pub fn declined(complaint: &str) -> End {
-    journal::ended(Ending::Declined, format!("it was not started, because {complaint}"))
-}
-
-/// The controller knows only of tasks' ports. Binding without listening finds the others and accepts nothing.
-fn ensure_free(port: u16, setting: &Setting) -> Result<(), Failure> {
-    // Most programs listen on every address. But agents that share a machine each keep to one of loopback's.
-    let (socket, ip): (_, IpAddr) = match setting.local_ip {
-        IpAddr::V4(own) if own.is_loopback() && own != Ipv4Addr::LOCALHOST => {
-            (TcpSocket::new_v4(), own.into())
-        }
-        IpAddr::V4(_) => (TcpSocket::new_v4(), Ipv4Addr::UNSPECIFIED.into()),
-        IpAddr::V6(_) => (TcpSocket::new_v6(), Ipv6Addr::UNSPECIFIED.into()),
-    };
-    let bound = socket
-        .and_then(|socket| socket.set_reuseaddr(true).and_then(|()| socket.bind(SocketAddr::new(ip, port))));
-    match bound {
-        Err(error) if error.kind() == ErrorKind::AddrInUse => Err(Failure::new(
-            Ending::Declined,
-            format!("port {port} is in use by something that is not a task"),
-        )),
-        _ => Ok(()),
     }
 }
