@@ -214,6 +214,12 @@ pub fn check_rest(cluster: &Cluster) {
         if !may_start || (spec.gang && !own.is_empty()) {
             continue;
         }
+        // Whether too many instances have failed can depend on a launch that is under way.
+        let is_launching = own.iter().any(|task| task.status.started_at.is_none());
+        if is_launching && spec.max_failed_instances.is_some_and(|most| status.failures.counted > most.into())
+        {
+            continue;
+        }
         let is_held_up = |reason| status.reasons.contains_reason(reason);
         if [Reason::BackingOff, Reason::WaitingForDependency, Reason::WaitingForLease]
             .into_iter()
