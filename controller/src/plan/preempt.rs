@@ -93,19 +93,51 @@ fn clear(
         }
         is_partial |= within.units.len() >= most;
         goal.instances = goal.instances.min(within.instances);
-        within.units.iter().for_each(|unit| units[*unit].doomed = true);
-        let found = clearing::find(demand, fleet, units, &goal);
-        within.units.iter().for_each(|unit| units[*unit].doomed = false);
-        let mut found = found?;
+        let mut found = without(units, &within.units, |units| clearing::find(demand, fleet, units, &goal))?;
         let planned = found.agents.values().sum();
         found.is_partial |= is_partial;
         if planned == goal.instances || within.units.is_empty() {
-            found.victims.extend(within.units);
+            let fewer = leaving.filter(|_| !within.units.is_empty() && !found.victims.is_empty()).and_then(
+                |leaving| {
+                    without(units, &found.victims, |units| reconsider(demand, fleet, units, leaving, &goal))
+                },
+            );
+            match fewer.filter(|fewer| fewer.victims.len() < within.units.len()) {
+                Some(fewer) => {
+                    found.agents = fewer.agents;
+                    found.victims.extend(fewer.victims);
+                }
+                None => found.victims.extend(within.units),
+            }
             return Some(found);
         }
         // The agents have room for fewer, so fewer have to go for the Quotas.
         (goal.instances, is_partial) = (planned, found.is_partial);
     }
+}
+
+/// Those that go for an agent's room may give back some of a Quota too. With them doomed, this finds who still has
+/// to go for the Quotas, unless the agents would then need more.
+fn reconsider(
+    demand: &Demand,
+    fleet: &Fleet,
+    units: &mut [Unit],
+    leaving: &Amounts,
+    goal: &Goal,
+) -> Option<Clearing> {
+    let within = quota_victims::choose(demand, fleet, units, leaving, goal.instances, usize::MAX);
+    let found = without(units, &within.units, |units| clearing::find(demand, fleet, units, goal))?;
+    let planned = within.instances.min(found.agents.values().sum());
+    (planned == goal.instances && found.victims.is_empty())
+        .then_some(Clearing { victims: within.units, ..found })
+}
+
+/// Searches as if these units, none of which is doomed, were.
+fn without<T>(units: &mut [Unit], gone: &[usize], search: impl FnOnce(&mut [Unit]) -> T) -> T {
+    gone.iter().for_each(|unit| units[*unit].doomed = true);
+    let found = search(units);
+    gone.iter().for_each(|unit| units[*unit].doomed = false);
+    found
 }
 
 /// The tasks that may be stopped for this priority, and those that their own Job's visit is about to stop.

@@ -125,3 +125,16 @@ fn nothing_is_preempted_for_a_quota_in_vain() {
     cluster.apply("single", json!({"priority": 9, "instances": 2, "constraints": one_host}));
     assert_eq!((cluster.stops().len(), cluster.status("single").running), (1, 1));
 }
+
+#[test]
+fn a_task_that_has_to_go_for_its_agent_counts_for_the_quota_too() {
+    let mut cluster = Cluster::with_agents(&[2, 1]);
+    cluster.patch::<Quota>("q", json!({"spec": {"hard": {"cpu": 4}, "preempt": true}}));
+    cluster.apply("large", sized(2, json!({})));
+    cluster.wait(1);
+    cluster.apply("small", json!({}));
+    cluster.wait(1);
+    cluster.apply("urgent", sized(2, json!({"priority": 9})));
+    assert_eq!(cluster.stops(), ["large 0 Preempted"]);
+    assert_eq!(cluster.status("urgent").running, 1);
+}
