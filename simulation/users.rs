@@ -118,12 +118,12 @@ impl World {
         let number = self.dice.below(1000);
         let patch = match self.dice.below(8) {
             0 => json!({"instances": number % 5}),
-            1 => json!({"suspend": number % 3 == 0}),
+            1 => json!({"suspend": number.is_multiple_of(3)}),
             2 => json!({"priority": number % 3}),
-            3 => json!({"exclusive": number % 3 != 0}),
+            3 => json!({"exclusive": !number.is_multiple_of(3)}),
             4 => json!({"task": {"args": [number.to_string()]}}),
             5 => json!({"task": {"timeout": format!("{}h", 1 + number)}}),
-            _ => json!({"rerun": {"token": number.to_string(), "failedOnly": number % 3 == 0}}),
+            _ => json!({"rerun": {"token": number.to_string(), "failedOnly": number.is_multiple_of(3)}}),
         };
         self.note(format!("job/{name} gets {patch}"));
         self.apply::<Job>(namespace, name, &patch);

@@ -148,9 +148,9 @@ fn update(agent: &mut Agent, hello: &Hello) {
 fn show_abilities(status: &mut AgentStatus, abilities: &Abilities) {
     const MAX_FEATURES: usize = 256;
     // A link bounds and escapes what the agent wrote.
-    let printable = |text: &String| Link::new(Reason::Unsupported, text).message;
+    let printable = |text: &str| Link::new(Reason::Unsupported, text).message;
+    status.features = abilities.features.iter().take(MAX_FEATURES).map(|it| printable(it)).collect();
     status.version = printable(&abilities.version);
-    status.features = abilities.features.iter().take(MAX_FEATURES).map(printable).collect();
     status.allowed.clone_from(&abilities.allowed);
 }
 
