@@ -570,6 +570,11 @@ spec:
                 description: Which run this is, from 1.
                 default: 0
                 maximum: 2147483647
+              submittedBy:
+                type: string
+                description: >-
+                  The user whose write began the run. For a CronJob's Job, the last to change
+                  that CronJob's spec.
               phase:
                 type: string
                 enum:
@@ -633,6 +638,74 @@ spec:
               failedInstances:
                 type: string
                 description: Which instances failed, as in `3,17-19`. Ends in `...` when cut short.
+              causes:
+                type: array
+                items:
+                  description: Instances that failed for the same reason.
+                  type: object
+                  properties:
+                    reasons:
+                      description: How the last attempt of one of them ended, general first.
+                      type: array
+                      items:
+                        description: One step of a reason chain.
+                        type: object
+                        properties:
+                          reason:
+                            description: A name from the reason catalogue.
+                            type: string
+                          message:
+                            description: The same for people, naming the thing at fault.
+                            type: string
+                        required:
+                        - reason
+                      default: []
+                    instances:
+                      description: Which instances, as in `3,17-19`. Ends in `...` when cut short.
+                      type: string
+                      default: ""
+                    count:
+                      description: How many instances.
+                      type: integer
+                      format: int32
+                      minimum: 0
+                      default: 0
+                      maximum: 2147483647
+                description: Each distinct cause among the failed instances, the most frequent first.
+              suspects:
+                type: array
+                items:
+                  description: An agent that a run has stopped using.
+                  type: object
+                  properties:
+                    agent:
+                      description: The name of the Agent.
+                      type: string
+                      default: ""
+                    failures:
+                      description: How many of the run's attempts failed there.
+                      type: integer
+                      format: int32
+                      minimum: 0
+                      default: 0
+                      maximum: 2147483647
+                    reasons:
+                      description: How the latest of them ended, general first.
+                      type: array
+                      items:
+                        description: One step of a reason chain.
+                        type: object
+                        properties:
+                          reason:
+                            description: A name from the reason catalogue.
+                            type: string
+                          message:
+                            description: The same for people, naming the thing at fault.
+                            type: string
+                        required:
+                        - reason
+                      default: []
+                description: The agents on which this run's tasks kept failing while they did not elsewhere.
               failures:
                 type: object
                 properties:
@@ -874,6 +947,9 @@ spec:
                   message:
                     type: string
                     description: That link's message.
+                  force:
+                    type: boolean
+                    description: Whether it is killed at once, with no grace period.
                 required:
                 - reason
                 - message
@@ -1045,6 +1121,34 @@ spec:
                 description: >-
                   What live Tasks hold. It trails by a second or more; `muster why` has the
                   current amounts.
+              version:
+                type: string
+                description: Its release of Muster. Absent for the first release.
+              features:
+                type: array
+                items:
+                  type: string
+                description: >-
+                  What it can do that the first release could not. Work that needs another
+                  feature is not placed here.
+              allowed:
+                type: object
+                properties:
+                  users:
+                    type: array
+                    items:
+                      type: string
+                    description: The users that a process may run as, each by name and by number.
+                  hostPaths:
+                    type: array
+                    items:
+                      type: string
+                    description: >-
+                      The directories beneath which a `hostPath` may lie, each as given and with its
+                      links resolved.
+                description: >-
+                  What its operator lets tasks ask for. Absent if it has not said, and then
+                  nothing is ruled out.
               runtimes:
                 type: array
                 items:
@@ -1218,7 +1322,9 @@ spec:
                 type: integer
                 format: int32
                 minimum: 1
-                description: How many finished Jobs are kept. The oldest go first.
+                description: >-
+                  How many finished Jobs are kept, beside those that another waits for. The
+                  oldest go first.
                 default: 10
                 maximum: 2147483647
               jobTemplate:
@@ -1779,6 +1885,9 @@ spec:
                   The `metadata.generation` that this status describes. 0 until the controller
                   has looked.
                 default: 0
+              submittedBy:
+                type: string
+                description: The user who last changed the spec.
               lastScheduleTime:
                 type: string
                 format: date-time
@@ -1805,7 +1914,7 @@ spec:
                       type: string
                   required:
                   - reason
-                description: Why the latest time was skipped, if it was.
+                description: Why the latest time was skipped or has to wait, or that the clock went back.
             description: When it last ran, and when it will next.
         required:
         - apiVersion
@@ -1855,14 +1964,20 @@ spec:
                   x-kubernetes-int-or-string: true
                   format: quantity
                 description: >-
-                  What the namespace's live Tasks may hold in total. A resource that is left out
-                  has no limit.
+                  What the namespace's live Tasks may hold in total; work over that waits.
+                  `objects` and `objectBytes` limit its Jobs, CronJobs, ConfigMaps and Secrets; a write
+                  over those is refused. What is left out has no limit.
               maxPriority:
                 type: integer
                 format: int32
                 description: A Job of a higher priority than this waits.
                 minimum: -1000000000
                 maximum: 1000000000
+              preempt:
+                type: boolean
+                description: >-
+                  Whether a Job that this Quota holds back preempts the namespace's tasks of
+                  lower priority.
             description: The limits. Lowering one stops nothing that runs.
           status:
             type: object
@@ -1872,7 +1987,9 @@ spec:
                 additionalProperties:
                   x-kubernetes-int-or-string: true
                   format: quantity
-                description: What the namespace's live Tasks hold. It trails by a second or more.
+                description: >-
+                  What the namespace's live Tasks hold and, if that is limited, what it stores.
+                  It trails by a second or more.
             description: How much is in use.
         required:
         - apiVersion
@@ -1880,5 +1997,5 @@ spec:
         - metadata
         - spec
         description: >-
-          Limits on a namespace's live Tasks. Work over them waits. Every Quota of a
+          Limits on a namespace's live Tasks, and on what it stores. Every Quota of a
           namespace applies.
