@@ -91,6 +91,9 @@ pub async fn follow_all<T>(
 ) -> anyhow::Result<T> {
     let mut watcher = Watcher::new(client, JSON, path.clone(), query);
     let (mut seen, mut waiting, mut printing) = (HashSet::new(), VecDeque::new(), FuturesUnordered::new());
+    // The watch may not have got as far as the last Tasks. They are listed while `printing` is still polled,
+    // because one of those may hold the client's choice of a server, which the list would wait for.
+    let end = async { anyhow::Ok((end.await?, client.list::<Task>(&path, query).await?)) };
     let (mut end, mut outcome) = (pin!(end), None);
     loop {
         let mut arrived = Vec::new();
@@ -101,9 +104,8 @@ pub async fn follow_all<T>(
                 }
             }
             ended = &mut end, if outcome.is_none() => {
-                outcome = Some(ended?);
-                // The watch may not have got as far as the last Tasks.
-                arrived = client.list(&path, query).await?;
+                let (ended, last_tasks) = ended?;
+                (outcome, arrived) = (Some(ended), last_tasks);
             }
             Some(printed) = printing.next() => match tolerate(printed) {
                 Err(error) if !(style.is_incidental && exit::is_closed_pipe(&error)) => return Err(error),
