@@ -18,7 +18,10 @@ use tokio::{
 };
 use uuid::Uuid;
 
-use crate::{Clock, Plan, State};
+use crate::{
+    clock::Clock,
+    planner::{Plan, State},
+};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 /// After a conflict the planner learns the key's new version. If it goes on assuming the old, it never will.
@@ -103,20 +106,20 @@ impl Controller {
     }
 
     fn tick_interval(&self) -> Duration {
-        (self.state.agent_timeout / 10).min(Duration::from_secs(1))
+        (self.state.agent_timeout() / 10).min(Duration::from_secs(1))
     }
 
     /// A long gap between ticks means that the server was paused or stuck, and is not held against agents.
     fn tick(&mut self) {
         let gap = std::mem::replace(&mut self.last_tick, Instant::now()).elapsed();
-        let listened = self.state.clock.listened + gap.min(2 * self.tick_interval());
+        let listened = self.state.clock().listened + gap.min(2 * self.tick_interval());
         self.state.set_clock(Clock { wall: Timestamp::now(), listened });
     }
 
     fn catch_up(&mut self, own: Range<Version>) {
         let Ok(changes) = self.feed.drain() else {
             tracing::warn!("fell behind the store's history; reading everything again");
-            (self.state, self.feed) = load(&self.store, self.state.agent_timeout, self.state.clock);
+            (self.state, self.feed) = load(&self.store, self.state.agent_timeout(), self.state.clock());
             return;
         };
         changes.iter().for_each(|change| self.state.follow(change, &own));
@@ -128,7 +131,7 @@ impl Controller {
             Inquiry::Agent { name, reply } => drop(reply.send(self.state.explain_agent(&name))),
             Inquiry::Plan { changes, reply } => {
                 let (store, previewing) = (self.store.clone(), self.previewing.clone());
-                let agent_timeout = self.state.agent_timeout;
+                let agent_timeout = self.state.agent_timeout();
                 tokio::spawn(async move {
                     let turn = previewing.lock_owned().await;
                     tokio::task::spawn_blocking(move || {

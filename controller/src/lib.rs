@@ -2,23 +2,38 @@
 //!
 //! Everything but [`Controller`] is synchronous and does no I/O: a [`State`] is given the store's
 //! changes and the time, and returns a [`Plan`].
+//!
+//! Each module uses only those that are declared above it.
 
+// Plain values.
 mod amounts;
-mod claims;
-mod clearing;
-mod driver;
-mod explain;
-mod fit;
-mod plan;
-mod preview;
-mod quota;
-mod retry;
-mod sketch;
-mod state;
-mod support;
-mod suspicion;
+mod clock;
+mod shape;
+mod stored;
 
+// What is known, what is due, and what has been decided.
+mod queue;
+
+mod index;
+
+mod writes;
+
+// Where an instance fits, and why it does not. These only read.
+mod placement;
+
+mod explain;
+
+// The steps of a plan: for one Job, and for the whole cluster.
+mod job;
+
+mod cluster;
+
+// The order of the steps, and the loop around them.
+mod planner;
+
+mod driver;
+
+pub use clock::Clock;
 pub use driver::{Controller, Stopped};
-pub use plan::{Limits, Plan};
-pub use preview::preview;
-pub use state::{Clock, State};
+pub use planner::{Plan, State, preview};
+pub use writes::Limits;

@@ -56,8 +56,8 @@ pub fn peers(job_uid: &str) -> Key {
     format!("peers/{job_uid}").into()
 }
 
-/// The room that is being kept for a Job.
-pub fn promise(job_uid: &str) -> Key {
+/// The room that is reserved for a Job.
+pub fn reservation(job_uid: &str) -> Key {
     format!("promises/{job_uid}").into()
 }
 
@@ -86,7 +86,7 @@ pub enum Parsed<'a> {
     Quota,
     Input(InputKind),
     Peers { job_uid: &'a str },
-    Promise { job_uid: &'a str },
+    Reservation { job_uid: &'a str },
     Run { job_uid: &'a str },
     Template { job_uid: &'a str, run: u32 },
     Progress { job_uid: &'a str, first_run: u32, shard: u32 },
@@ -105,7 +105,7 @@ pub fn parse(key: &str) -> Option<Parsed<'_>> {
         CronJob::PLURAL => Parsed::CronJob,
         Quota::PLURAL => Parsed::Quota,
         "peers" => Parsed::Peers { job_uid: next()? },
-        "promises" => Parsed::Promise { job_uid: next()? },
+        "promises" => Parsed::Reservation { job_uid: next()? },
         "runs" => Parsed::Run { job_uid: next()? },
         "templates" => Parsed::Template { job_uid: next()?, run: next()?.parse().ok()? },
         "progress" => Parsed::Progress {

@@ -1,6 +1,7 @@
 //! Ranks and groups the fit function's answers, to say why a Job has no room.
 
-mod inquiries;
+mod answers;
+pub mod aside;
 mod wording;
 
 use std::collections::BTreeSet;
@@ -9,11 +10,19 @@ use crds::{Chain, Link, Reason, VetoGroup};
 use protocol::explanation::Outlook;
 
 use self::wording::{about_group, chain};
-pub use self::wording::{job_as_seen_from, promised};
+pub use self::{
+    answers::{of_agent, of_job},
+    wording::{job_as_seen_from, with_reservation},
+};
 use crate::{
-    fit::{Demand, Obstacle},
-    sketch::{self, Site},
-    state::{Fleet, Member},
+    amounts::Amounts,
+    index::{AgentView, Fleet},
+    placement::{
+        fit::{Demand, Obstacle},
+        quota,
+        sketch::{self, Sketch},
+    },
+    queue::Need,
 };
 
 const EXAMPLES: usize = 3;
@@ -32,24 +41,21 @@ struct Distance {
 }
 
 struct Assessed<'a> {
-    member: Member<'a>,
+    agent: AgentView<'a>,
     veto: Option<Obstacle<'a>>,
     distance: Distance,
 }
 
 /// Every agent, closest to fitting first.
-fn assess<'a>(demand: &Demand<'a>, members: impl Iterator<Item = Member<'a>>) -> Vec<Assessed<'a>> {
-    let assess = |member| Assessed {
-        member,
-        veto: demand.obstacles(member).next(),
-        distance: distance(demand, member),
-    };
-    let mut all: Vec<_> = members.map(assess).collect();
-    all.sort_unstable_by_key(|it| (it.distance, it.member.name));
+fn assess<'a>(demand: &Demand<'a>, agents: impl Iterator<Item = AgentView<'a>>) -> Vec<Assessed<'a>> {
+    let assess =
+        |agent| Assessed { agent, veto: demand.obstacles(agent).next(), distance: distance(demand, agent) };
+    let mut all: Vec<_> = agents.map(assess).collect();
+    all.sort_unstable_by_key(|it| (it.distance, it.agent.name));
     all
 }
 
-fn distance(demand: &Demand, member: Member) -> Distance {
+fn distance(demand: &Demand, agent: AgentView) -> Distance {
     let mut distance = Distance {
         outlook: Outlook::Fits,
         mismatches: 0,
@@ -57,7 +63,7 @@ fn distance(demand: &Demand, member: Member) -> Distance {
         limits_reached: 0,
         shortfall: 0,
     };
-    for obstacle in demand.obstacles(member) {
+    for obstacle in demand.obstacles(agent) {
         let lasting = match obstacle {
             Obstacle::NotReady | Obstacle::Cordoned | Obstacle::Suspected => {
                 distance.unavailable = true;
@@ -78,8 +84,8 @@ fn distance(demand: &Demand, member: Member) -> Distance {
             Obstacle::Short(name) => {
                 let wanted = demand.wanted.get(name);
                 distance.shortfall +=
-                    (u128::from(wanted - demand.available(member, name)) * 1000 / u128::from(wanted)) as u64;
-                wanted > member.agent.offer.get(name)
+                    (u128::from(wanted - demand.available(agent, name)) * 1000 / u128::from(wanted)) as u64;
+                wanted > agent.stored.offer.get(name)
             }
         };
         distance.outlook = distance.outlook.max(if lasting { Outlook::Never } else { Outlook::NotNow });
@@ -92,10 +98,32 @@ pub struct NoRoom {
     pub reasons: Chain,
     pub vetoes: Vec<VetoGroup>,
     pub outlook: Outlook,
+    /// What the Job has to wait for.
+    pub need: Need,
 }
 
+/// A Quota that is in the way goes before the agents' vetoes.
 pub fn no_room(demand: &Demand, fleet: &Fleet) -> NoRoom {
-    let assessed = assess(demand, fleet.members());
+    let together = demand.shape.together();
+    let headroom = quota::headroom(demand, fleet, &Amounts::default());
+    let mut found = match headroom.filter(|headroom| headroom.instances < together.into()) {
+        Some(headroom) => NoRoom {
+            reasons: Link::new(Reason::QuotaExceeded, headroom.in_words(demand, together)).into(),
+            vetoes: Vec::new(),
+            outlook: quota::outlook(demand, fleet, together),
+            need: Need::Quota,
+        },
+        None if demand.shape.is_all_or_nothing() => no_room_for_gang(demand, fleet, together),
+        None => no_room_for_one(demand, fleet),
+    };
+    if found.outlook == Outlook::Never {
+        found.need = Need::OtherAgents;
+    }
+    found
+}
+
+fn no_room_for_one(demand: &Demand, fleet: &Fleet) -> NoRoom {
+    let assessed = assess(demand, fleet.agents());
     let outlook = assessed.first().map_or(Outlook::Never, |closest| closest.distance.outlook);
     let verdict = match outlook {
         Outlook::Never => "fits on no agent, even an idle one",
@@ -104,64 +132,65 @@ pub fn no_room(demand: &Demand, fleet: &Fleet) -> NoRoom {
     unschedulable(demand, &assessed, outlook, verdict)
 }
 
-/// The agents are judged with as many of the members in place as fit.
-pub fn no_room_for_gang(demand: &Demand, fleet: &Fleet, members: u32) -> NoRoom {
-    let GangSketch { demand, sites, room, outlook } = sketch_gang(demand, fleet, members);
+/// The agents are judged with as many of the gang's instances in place as fit.
+fn no_room_for_gang(demand: &Demand, fleet: &Fleet, size: u32) -> NoRoom {
+    let GangSketch { demand, sketches, room, outlook } = sketch_gang(demand, fleet, size);
     let verdict = match outlook {
         Outlook::Never => {
-            format!("the gang needs room for {members}, which even idle agents lack; {room} fit")
+            format!("the gang needs room for {size}, which even idle agents lack; {room} fit")
         }
-        _ => format!("the gang needs room for {members} at once, and {room} fit right now"),
+        _ => format!("the gang needs room for {size} at once, and {room} fit right now"),
     };
-    unschedulable(&demand, &assess(&demand, sites.iter().map(Site::member)), outlook, &verdict)
+    unschedulable(&demand, &assess(&demand, sketches.iter().map(Sketch::agent)), outlook, &verdict)
 }
 
 struct GangSketch<'a> {
     demand: Demand<'a>,
-    sites: Vec<Site<'a>>,
+    sketches: Vec<Sketch<'a>>,
     room: u32,
     outlook: Outlook,
 }
 
-fn sketch_gang<'a>(demand: &Demand<'a>, fleet: &'a Fleet, members: u32) -> GangSketch<'a> {
-    let (mut demand, mut sites) = (demand.clone(), sketch::sites(fleet.members(), Site::now));
+fn sketch_gang<'a>(demand: &Demand<'a>, fleet: &'a Fleet, size: u32) -> GangSketch<'a> {
+    let mut demand = demand.clone();
+    let mut sketches = sketch::sketches(fleet.agents(), Sketch::now);
     let room =
-        sketch::deal(&mut sites, &mut demand, members, |demand, it| demand.fits(it.member())).len() as u32;
-    let outlook = match room == members {
+        sketch::deal(&mut sketches, &mut demand, size, |demand, it| demand.fits(it.agent())).len() as u32;
+    let outlook = match room == size {
         true => Outlook::Fits,
-        false if sketch::room_when_idle(&demand, fleet, members) == members => Outlook::NotNow,
+        false if sketch::room_when_idle(&demand, fleet, size) == size => Outlook::NotNow,
         false => Outlook::Never,
     };
-    GangSketch { demand, sites, room, outlook }
+    GangSketch { demand, sketches, room, outlook }
 }
 
 fn unschedulable(demand: &Demand, assessed: &[Assessed], outlook: Outlook, verdict: &str) -> NoRoom {
     let vetoes = group(demand, assessed);
     let reasons = match assessed.first().zip(vetoes.first()) {
         Some((closest, group)) => {
-            let message = format!("{verdict}; the closest of {} is {}", assessed.len(), closest.member.name);
+            let message = format!("{verdict}; the closest of {} is {}", assessed.len(), closest.agent.name);
             group.reasons.clone().under(Reason::Unschedulable, message)
         }
         None => Chain::from(Link::new(Reason::NoAgents, "no agent has joined"))
             .under(Reason::Unschedulable, "there is nowhere to run"),
     };
-    NoRoom { reasons, vetoes, outlook }
+    NoRoom { reasons, vetoes, outlook, need: Need::Room }
 }
 
 fn group(demand: &Demand, assessed: &[Assessed]) -> Vec<VetoGroup> {
-    let vetoed = || assessed.iter().filter_map(|it| Some((it.veto?, it.member)));
+    let vetoed = || assessed.iter().filter_map(|it| Some((it.veto?, it.agent)));
     let detailed = vetoed().map(|(veto, _)| veto).collect::<BTreeSet<_>>().len() <= MAX_GROUPS;
-    let mut groups: Vec<(Obstacle, Vec<Member>)> = Vec::new();
-    for (veto, member) in vetoed() {
+    let mut groups: Vec<(Obstacle, Vec<AgentView>)> = Vec::new();
+    for (veto, agent) in vetoed() {
         let same = |other: Obstacle| if detailed { other == veto } else { other.reasons() == veto.reasons() };
         match groups.iter_mut().find(|(other, _)| same(*other)) {
-            Some((_, members)) => members.push(member),
-            None => groups.push((veto, vec![member])),
+            Some((_, agents)) => agents.push(agent),
+            None => groups.push((veto, vec![agent])),
         }
     }
-    let worded = groups.into_iter().map(|(veto, members)| {
-        let examples = members.iter().take(EXAMPLES).map(|member| member.name.to_string()).collect();
-        VetoGroup::new(chain(veto, about_group(demand, veto, &members)), members.len() as u32, examples)
+    let worded = groups.into_iter().map(|(veto, agents)| {
+        let examples = agents.iter().take(EXAMPLES).map(|agent| agent.name.to_string()).collect();
+        VetoGroup::new(chain(veto, about_group(demand, veto, &agents)), agents.len() as u32, examples)
     });
     worded.collect()
 }

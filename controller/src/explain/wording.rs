@@ -4,8 +4,9 @@ use crds::{Chain, DISK, Link, MEMORY, Quantity, Reason, Resources, Runtime};
 
 use super::EXAMPLES;
 use crate::{
-    fit::{Demand, Obstacle},
-    state::{Member, Promise},
+    index::AgentView,
+    placement::fit::{Demand, Obstacle},
+    stored::Reservation,
 };
 
 pub fn chain(obstacle: Obstacle, message: String) -> Chain {
@@ -13,26 +14,26 @@ pub fn chain(obstacle: Obstacle, message: String) -> Chain {
     Chain::from(Link::new(specific, message)).under(general, "")
 }
 
-pub fn about_group(demand: &Demand, obstacle: Obstacle, members: &[Member]) -> String {
+pub fn about_group(demand: &Demand, obstacle: Obstacle, agents: &[AgentView]) -> String {
     match obstacle {
-        Obstacle::NotReady => match members {
-            [only] => only.agent.readiness().1,
+        Obstacle::NotReady => match agents {
+            [only] => only.stored.readiness().1,
             _ => "not connected, silent or unhealthy".into(),
         },
-        Obstacle::Cordoned => match members {
+        Obstacle::Cordoned => match agents {
             [only] => cordoned(*only),
             _ => "cordoned or being drained".into(),
         },
-        Obstacle::Dedicated => match members {
+        Obstacle::Dedicated => match agents {
             [only] => dedicated(*only),
             _ => "dedicated to other namespaces".into(),
         },
         Obstacle::RuntimeMissing if demand.runtime == Runtime::Process => "cannot run processes".into(),
         Obstacle::RuntimeMissing => {
-            match members.iter().find(|it| !it.agent.object.status.container_problem.is_empty()) {
+            match agents.iter().find(|it| !it.stored.object.status.container_problem.is_empty()) {
                 Some(one) => format!(
                     "{} cannot run containers: {}",
-                    one.name, one.agent.object.status.container_problem
+                    one.name, one.stored.object.status.container_problem
                 ),
                 None => "cannot run containers".into(),
             }
@@ -44,35 +45,43 @@ pub fn about_group(demand: &Demand, obstacle: Obstacle, members: &[Member]) -> S
         Obstacle::ValueMismatch(index) => format!("needs {}", demand.constraints[index]),
         Obstacle::LimitReached(index) => format!("{} is reached", demand.constraints[index]),
         Obstacle::Short(name) => {
-            let most = members.iter().map(|member| demand.available(*member, name)).max().unwrap_or(0);
-            let kept = members.iter().find_map(|member| kept(demand, *member, name)).unwrap_or_default();
+            let most = agents.iter().map(|agent| demand.available(*agent, name)).max().unwrap_or(0);
+            let kept = agents.iter().find_map(|agent| kept(demand, *agent, name)).unwrap_or_default();
             format!("{}, most free is {}{kept}", needs(demand, obstacle, name), rounded(name, most))
         }
     }
 }
 
-pub fn promised(promise: &Promise) -> String {
-    let names: Vec<_> = promise.agents.keys().take(EXAMPLES).map(String::as_str).collect();
-    let more = promise.agents.len() - names.len();
+/// Adds to the first link of a chain where room is reserved for the Job.
+pub fn with_reservation(mut reasons: Chain, reservation: Option<&Reservation>) -> Chain {
+    if let Some((first, reservation)) = reasons.0.first_mut().zip(reservation) {
+        *first = Link::new(first.reason, format!("{}; {}", first.message, reserved(reservation)));
+    }
+    reasons
+}
+
+fn reserved(reservation: &Reservation) -> String {
+    let names: Vec<_> = reservation.agents.keys().take(EXAMPLES).map(String::as_str).collect();
+    let more = reservation.agents.len() - names.len();
     let more = if more > 0 { format!(" and {more} more") } else { String::new() };
-    let how = if promise.chosen_at.is_some() { "kept" } else { "made" };
+    let how = if reservation.chosen_at.is_some() { "kept" } else { "made" };
     format!("room is being {how} for it on {}{more}", names.join(", "))
 }
 
-pub fn cordoned(member: Member) -> String {
-    let state = if member.agent.object.spec.drain { "being drained" } else { "cordoned" };
-    format!("{state}; `muster uncordon {}` ends that", member.name)
+pub fn cordoned(agent: AgentView) -> String {
+    let state = if agent.stored.object.spec.drain { "being drained" } else { "cordoned" };
+    format!("{state}; `muster uncordon {}` ends that", agent.name)
 }
 
-fn dedicated(member: Member) -> String {
-    format!("dedicated to namespace {}", member.agent.object.spec.dedicated.as_deref().unwrap_or_default())
+fn dedicated(agent: AgentView) -> String {
+    format!("dedicated to namespace {}", agent.stored.object.spec.dedicated.as_deref().unwrap_or_default())
 }
 
 /// Says for whom room is kept, if that makes a difference.
-fn kept(demand: &Demand, member: Member, resource: &str) -> Option<String> {
-    let promises =
-        demand.promises_on(member).filter(|_| demand.available(member, resource) < member.free(resource));
-    let (first, _) = promises.min_by_key(|(promise, _)| promise.number)?;
+fn kept(demand: &Demand, agent: AgentView, resource: &str) -> Option<String> {
+    let reservations =
+        demand.reservations_on(agent).filter(|_| demand.available(agent, resource) < agent.free(resource));
+    let (first, _) = reservations.min_by_key(|(reservation, _)| reservation.number)?;
     Some(format!(
         ", after what is kept for {}",
         job_as_seen_from(demand.namespace, &first.namespace, &first.job)
@@ -88,10 +97,10 @@ pub fn job_as_seen_from(readers: &str, namespace: &str, name: &str) -> String {
     }
 }
 
-pub fn about_agent(demand: &Demand, obstacle: Obstacle, member: Member) -> String {
+pub fn about_agent(demand: &Demand, obstacle: Obstacle, agent: AgentView) -> String {
     let label = |index: usize| {
         let key = &demand.constraints[index].key;
-        member.labels().get(key).map_or_else(|| format!("no label {key}"), |value| format!("{key}={value}"))
+        agent.labels().get(key).map_or_else(|| format!("no label {key}"), |value| format!("{key}={value}"))
     };
     match obstacle {
         Obstacle::NotReady
@@ -100,7 +109,7 @@ pub fn about_agent(demand: &Demand, obstacle: Obstacle, member: Member) -> Strin
         | Obstacle::RuntimeMissing
         | Obstacle::Unsupported(_)
         | Obstacle::Suspected
-        | Obstacle::PortTaken(_) => about_group(demand, obstacle, &[member]),
+        | Obstacle::PortTaken(_) => about_group(demand, obstacle, &[agent]),
         Obstacle::ValueMismatch(index) => {
             format!("needs {}, has {}", demand.constraints[index], label(index))
         }
@@ -108,9 +117,9 @@ pub fn about_agent(demand: &Demand, obstacle: Obstacle, member: Member) -> Strin
             format!("{} is reached at {}", demand.constraints[index], label(index))
         }
         Obstacle::Short(name) => {
-            let (free, offer) =
-                (rounded(name, demand.available(member, name)), rounded(name, member.agent.offer.get(name)));
-            let kept = kept(demand, member, name).unwrap_or_default();
+            let free = rounded(name, demand.available(agent, name));
+            let offer = rounded(name, agent.stored.offer.get(name));
+            let kept = kept(demand, agent, name).unwrap_or_default();
             format!("{}, {free} free of {offer}{kept}", needs(demand, obstacle, name))
         }
     }

@@ -101,7 +101,7 @@ pub fn check_plan(cluster: &Cluster, plan: &Plan) {
         if stop.reason == Reason::Preempted && !task.spec.gang {
             let loser = job_of(&task);
             let is_meant = |job: &&Job| {
-                let promise = records::keys::promise(&job.metadata.uid);
+                let promise = records::keys::reservation(&job.metadata.uid);
                 if job.metadata.namespace == loser.metadata.namespace {
                     return stop.message.starts_with(&format!("job/{} ", job.metadata.name));
                 }

@@ -1,0 +1,182 @@
+//! Everything that is stored under one Job's uid.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use crds::{AgentFeature, Job, TaskTemplate};
+use store::{Entry, Key, Version};
+
+use super::{Fleet, JobTasks};
+use crate::{
+    amounts::Amounts,
+    queue::{Turn, WorkQueue},
+    shape::Shape,
+    stored::{Progress, Rank, Reservation, Run, Shard, Uid},
+};
+
+pub struct StoredJob {
+    pub key: Key,
+    pub object: Box<Job>,
+    pub version: Version,
+    pub bytes: usize,
+    /// What one instance holds on its agent.
+    pub wanted: Amounts,
+    /// What an agent must support to run one.
+    pub features: Vec<AgentFeature>,
+    /// The template of a run that is held over.
+    held_over: Option<Box<TaskTemplate>>,
+}
+
+impl StoredJob {
+    pub fn new(entry: &Entry, job: Job) -> Self {
+        let wanted = (&job.spec.task.reservation()).into();
+        Self {
+            key: entry.key.clone(),
+            features: features_for(&job.spec.task),
+            object: job.into(),
+            version: entry.version,
+            bytes: entry.value.len(),
+            wanted,
+            held_over: None,
+        }
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.object.metadata.namespace.as_deref().unwrap_or_default()
+    }
+
+    pub fn shape(&self) -> Shape {
+        Shape::of(&self.object.spec)
+    }
+
+    /// What a new Task runs.
+    pub fn task(&self) -> &TaskTemplate {
+        self.held_over.as_deref().unwrap_or(&self.object.spec.task)
+    }
+
+    /// Makes new Tasks run an earlier template or, with `None`, the spec's.
+    pub fn hold_over(&mut self, template: Option<&TaskTemplate>) {
+        if self.held_over.as_deref() != template {
+            self.held_over = template.cloned().map(Box::new);
+            self.wanted = (&self.task().reservation()).into();
+            self.features = features_for(self.task());
+        }
+    }
+}
+
+pub struct JobEntry {
+    pub turn: Turn,
+    /// `None` once the Job is deleted. The entry stays until its Tasks and records are gone too.
+    pub job: Option<StoredJob>,
+    pub run: Option<Run>,
+    /// By run.
+    pub templates: BTreeMap<u32, TaskTemplate>,
+    /// By [`Run::first`]. All but the current run's are waiting to be deleted.
+    pub progress: BTreeMap<u32, Progress>,
+    pub has_peers: bool,
+    reservation: Option<Arc<Reservation>>,
+    pub tasks: JobTasks,
+    /// The agents that the run keeps off, as of the last visit.
+    pub suspects: Arc<BTreeSet<String>>,
+    /// On the listening clock, the latest that a lease can have been granted to a task which is not live
+    /// in the store and yet may be running.
+    pub stray_lease: Option<Duration>,
+}
+
+impl JobEntry {
+    pub fn new(uid: Uid) -> Self {
+        Self {
+            turn: Turn { uid: uid.clone(), ..Turn::default() },
+            job: None,
+            run: None,
+            templates: BTreeMap::new(),
+            progress: BTreeMap::new(),
+            has_peers: false,
+            reservation: None,
+            tasks: JobTasks::new(uid),
+            suspects: Arc::default(),
+            stray_lease: None,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        let no_records = self.run.is_none() && self.templates.is_empty() && self.progress.is_empty();
+        self.job.is_none()
+            && no_records
+            && !self.has_peers
+            && self.reservation.is_none()
+            && self.tasks.is_empty()
+    }
+
+    /// Whether a Task's start could bring a refund.
+    pub fn awaits_start(&self) -> bool {
+        // A gang has no progress but what is in its run.
+        let none = Progress::default();
+        self.run.as_ref().is_some_and(|run| run.awaits_start(self.progress.get(&run.first).unwrap_or(&none)))
+    }
+
+    pub fn reservation(&self) -> Option<&Reservation> {
+        self.reservation.as_deref()
+    }
+
+    pub fn set_reservation(&mut self, reservation: Option<Reservation>, fleet: &mut Fleet) {
+        let old = std::mem::replace(&mut self.reservation, reservation.map(Arc::new));
+        fleet.replace_reservation(&self.turn.uid, old.as_ref(), self.reservation.as_ref());
+    }
+
+    pub fn rank(&self) -> Rank {
+        Rank::new(self.turn.priority(), self.reservation())
+    }
+
+    pub(super) fn set_job(&mut self, job: Option<StoredJob>, queue: &mut WorkQueue, fleet: &mut Fleet) {
+        if let Some(new) = &job {
+            let mut turn = Turn { priority: Reverse(new.object.spec.priority), ..self.turn.clone() };
+            if self.job.is_none() {
+                turn.namespace = new.namespace().into();
+                turn.arrival = new.version;
+                turn.created = new.object.metadata.creation_timestamp.unwrap_or_default().0;
+            }
+            if turn != self.turn {
+                fleet.dirty.explanations |= queue.is_waiting(&self.turn);
+                queue.clear(&std::mem::replace(&mut self.turn, turn));
+                self.cap_priority(fleet);
+            }
+        }
+        let intent = |job: &Option<StoredJob>| {
+            job.as_ref().map(|job| (job.object.metadata.generation, job.object.metadata.deletion_timestamp))
+        };
+        if intent(&self.job) != intent(&job) && !self.tasks.live_instances().is_empty() {
+            self.tasks.mark_live_unexamined();
+            // Its Tasks may have become ones that a waiting Job can preempt.
+            fleet.dirty.explanations = true;
+        }
+        // A deleted Job's reservation is removed at its visit. Until then it keeps no room from other Jobs.
+        if let Some(reservation) = self.reservation().filter(|_| job.is_none()) {
+            self.set_reservation(Some(Reservation { agents: BTreeMap::new(), ..reservation.clone() }), fleet);
+        }
+        self.job = job;
+        queue.touch(&self.turn);
+    }
+
+    pub(super) fn cap_priority(&mut self, fleet: &mut Fleet) {
+        self.tasks.set_priority(fleet.accounts.capped(&self.turn.namespace, self.turn.priority()), fleet);
+    }
+
+    pub(super) fn load_shard(&mut self, first_run: u32, index: u32, shard: Option<Shard>) {
+        self.progress.entry(first_run).or_default().load(index, shard);
+        self.progress.retain(|_, progress| !progress.shards.is_empty());
+    }
+}
+
+/// The features without which a task would silently run in another way than its author means.
+fn features_for(task: &TaskTemplate) -> Vec<AgentFeature> {
+    const CPUS: &str = "MUSTER_CPUS";
+    let values = task.env.iter().filter_map(|variable| variable.value.as_ref());
+    let reads_cpus = task.command.iter().chain(&task.args).chain(values).any(|text| text.contains(CPUS));
+    let sets_cpus = task.env.iter().any(|variable| variable.name == CPUS);
+    (reads_cpus && !sets_cpus).then_some(AgentFeature::DefaultVariables).into_iter().collect()
+}

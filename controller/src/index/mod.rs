@@ -1,0 +1,71 @@
+//! What the planner knows: an index of the store, updated one change at a time.
+
+mod accounts;
+mod agent;
+mod apply;
+mod brake;
+mod claims;
+mod crons;
+mod fleet;
+mod inputs;
+mod job;
+mod reader;
+mod set_aside;
+mod tasks;
+
+use std::collections::{BTreeMap, HashMap};
+
+use store::Key;
+
+pub use self::{
+    accounts::{Account, Accounts},
+    claims::{Claim, Usage},
+    crons::{Crons, StoredCron, cron_owner},
+    fleet::{AgentView, Fleet},
+    inputs::Inputs,
+    job::{JobEntry, StoredJob},
+    reader::Reader,
+    set_aside::{SetAside, Subject},
+    tasks::{JobTasks, TaskEntry},
+};
+use crate::stored::Uid;
+
+#[derive(Default)]
+pub struct Index {
+    pub jobs: Jobs,
+    pub fleet: Fleet,
+    pub inputs: Inputs,
+    pub crons: Crons,
+    pub reader: Reader,
+    pub set_aside: SetAside,
+    /// The place in the fleet at which the next search for room starts.
+    pub cursor: usize,
+}
+
+pub type JobEntries = BTreeMap<Uid, Box<JobEntry>>;
+/// The Job that the key of each Job and Task belongs to. An unreadable Job has the empty uid.
+pub type Owners = HashMap<Key, Uid>;
+
+#[derive(Default)]
+pub struct Jobs {
+    /// During a visit, the visited Job's entry is not among these.
+    pub entries: JobEntries,
+    pub owners: Owners,
+}
+
+impl Jobs {
+    /// The Job under a key, with its entry.
+    pub fn at(&self, key: &str) -> Option<(&JobEntry, &StoredJob)> {
+        let entry = self.owner_of(key)?;
+        Some((entry, entry.job.as_ref()?))
+    }
+
+    /// The entry that the key of a Job or a Task belongs to.
+    pub fn owner_of(&self, key: &str) -> Option<&JobEntry> {
+        self.entries.get(self.owners.get(key)?).map(Box::as_ref)
+    }
+
+    pub fn owner_of_mut(&mut self, key: &str) -> Option<&mut JobEntry> {
+        self.entries.get_mut(self.owners.get(key)?).map(Box::as_mut)
+    }
+}

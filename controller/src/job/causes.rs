@@ -1,0 +1,27 @@
+//! Groups a run's failed instances by how their last attempts ended.
+
+use std::cmp::Reverse;
+
+use roaring::RoaringBitmap;
+
+use crate::stored::{Progress, Run};
+
+/// In a Job's status. Only exit codes can make more.
+const MAX_LISTED: usize = 32;
+
+/// The most frequent first. Failures that the first release counted have no cause on record.
+pub fn listed(run: &Run, progress: &Progress, failed: &RoaringBitmap) -> Vec<crds::Cause> {
+    let of_gang = run.gang.as_ref().and_then(|gang| Some((gang.attempts.cause?, failed.clone())));
+    let of_instances = progress.causes_in(run.number).map(|(cause, instances)| (cause, instances & failed));
+    let mut groups: Vec<_> = of_instances.chain(of_gang).collect();
+    groups.retain(|(_, instances)| !instances.is_empty());
+    groups.sort_by_key(|(_, instances)| (Reverse(instances.len()), instances.min()));
+    let listed = groups.into_iter().take(MAX_LISTED).map(|(cause, instances)| {
+        let mut listed = crds::Cause::default();
+        listed.reasons = run.example_of(cause);
+        listed.instances = Progress::as_ranges(&instances);
+        listed.count = instances.len() as u32;
+        listed
+    });
+    listed.collect()
+}

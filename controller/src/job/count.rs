@@ -1,0 +1,77 @@
+//! Counts each ending into its instance's progress, once.
+
+use crds::{JobSpec, TaskState};
+use jiff::Timestamp;
+use store::Key;
+
+use super::{
+    charge::{Counts, charge},
+    gang, leases,
+    open_run::OpenRun,
+    refund, task_writes,
+};
+use crate::{
+    clock::Clock,
+    index::{Fleet, JobEntry, Owners, TaskEntry},
+    shape::Shape,
+    stored::{EndedAttempt, Progress, Run},
+    writes::{Full, Writes},
+};
+
+/// Counts the Job's uncounted endings, and deletes those Tasks that a user has asked to be deleted.
+pub fn endings(
+    spec: &JobSpec,
+    open: &mut OpenRun,
+    entry: &mut JobEntry,
+    fleet: &mut Fleet,
+    owners: &mut Owners,
+    writes: &mut Writes,
+    clock: Clock,
+) -> Result<(), Full> {
+    while let Some((instance, key)) = entry.tasks.uncounted.first().cloned() {
+        leases::note_stray(&key, entry, fleet, clock.listened);
+        if let Some(task) = entry.tasks.get(&key) {
+            if open.run.gang.is_some() {
+                gang::note_ending(&key, task, Shape::of(spec), &mut open.run);
+            } else if task.run >= open.run.first
+                && !open.progress.has_counted(instance, task.run, task.attempt)
+            {
+                open.prepare_change(instance, writes)?;
+                count_one(&key, task, spec, &mut open.run, &mut open.progress, clock.wall);
+            }
+            if task.deleted {
+                task_writes::delete(&key, &mut entry.tasks, fleet, owners, writes)?;
+            }
+        }
+        entry.tasks.uncounted.remove(&(instance, key.clone()));
+        writes.note_examined(key);
+    }
+    Ok(())
+}
+
+fn count_one(
+    key: &Key,
+    task: &TaskEntry,
+    spec: &JobSpec,
+    run: &mut Run,
+    progress: &mut Progress,
+    now: Timestamp,
+) {
+    let has_succeeded = task.state == TaskState::Succeeded;
+    let mut before = progress.attempts_in(run.number, task.instance).cloned().unwrap_or_default();
+    if task.run == run.number && task.has_started {
+        if has_succeeded {
+            run.evidence.end_streak(&task.agent);
+        }
+        run.evidence.note_start(&task.agent);
+        if !before.refundable.is_empty() {
+            refund::refund(&mut before, spec, run, now);
+        }
+    }
+    if has_succeeded && Shape::of(spec).runs_to_completion() {
+        progress.succeed(task.instance);
+    } else if let Some(ended) = task.decode(key).map(EndedAttempt::from) {
+        let counts = Counts { unsuccessful: (!has_succeeded).into(), successes: progress.succeeded.len() };
+        progress.record(task.instance, charge(&ended, before, counts, spec, run, now));
+    }
+}

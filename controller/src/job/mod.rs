@@ -1,0 +1,29 @@
+//! What is decided about one Job. [`visit`] runs the steps in order, and is the place to start reading.
+
+mod causes;
+mod charge;
+mod conditions;
+mod count;
+mod dependencies;
+mod gang;
+mod leases;
+mod make_room;
+mod new_task;
+mod open_run;
+mod place;
+mod preconditions;
+mod refund;
+mod retry;
+mod runs;
+mod service;
+mod start;
+mod status;
+mod stop;
+mod suspects;
+mod suspicion;
+mod tally;
+mod task_writes;
+mod tidy;
+mod visit;
+
+pub use self::{conditions::keeping_time, start::Occasion, task_writes::edit as edit_task, visit::visit};

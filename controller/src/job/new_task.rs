@@ -1,0 +1,117 @@
+//! Makes Tasks, each bound to an agent.
+
+use crds::{INSTANCE_LABEL, JOB_LABEL, Job, ObjectMeta, OwnerReference, Resource, Task, TaskSpec, Time};
+use jiff::Timestamp;
+use records::keys;
+use uuid::Uuid;
+
+use crate::{
+    index::{Fleet, JobTasks, Owners, StoredJob, TaskEntry},
+    placement::ports_and_devices,
+    stored::Uid,
+    writes::{Full, Writes},
+};
+
+/// A bound on a new Task, which has at most 34 resources, 32 ports and 256 devices.
+pub const TASK_BYTES: usize = 48 * 1024;
+
+/// Which attempt a new Task is, and where it runs.
+pub struct Binding {
+    pub instance: u32,
+    pub attempt: u32,
+    /// By its index in the fleet.
+    pub agent: usize,
+}
+
+/// Makes the Tasks of one visit.
+pub struct TaskFactory<'a> {
+    job: &'a StoredJob,
+    job_uid: Uid,
+    /// What they have in common. The rest is filled in anew for each.
+    task: Task,
+    owners: &'a mut Owners,
+}
+
+impl<'a> TaskFactory<'a> {
+    pub fn new(job: &'a StoredJob, job_uid: Uid, run: u32, owners: &'a mut Owners, now: Timestamp) -> Self {
+        let own = &job.object.metadata;
+        let mut owner = OwnerReference::default();
+        owner.api_version = Job::API_VERSION.into();
+        owner.kind = Job::KIND.into();
+        owner.controller = true;
+        owner.name.clone_from(&own.name);
+        owner.uid.clone_from(&own.uid);
+
+        let mut metadata = ObjectMeta::default();
+        metadata.namespace.clone_from(&own.namespace);
+        metadata.creation_timestamp = Some(Time::whole_seconds(now));
+        metadata.labels.insert(JOB_LABEL.into(), own.name.clone());
+        metadata.owner_references.push(owner);
+
+        let mut spec = TaskSpec::default();
+        spec.job.clone_from(&own.name);
+        spec.run = run;
+        spec.instances = job.shape().size();
+        spec.gang = job.shape().is_all_or_nothing();
+        spec.scheduled_time = job.object.scheduled_time();
+        spec.exclusive = job.object.spec.exclusive;
+        spec.resources = job.task().reservation();
+        Self { job, job_uid, task: Task::new(metadata, spec), owners }
+    }
+
+    pub fn job(&self) -> &'a StoredJob {
+        self.job
+    }
+
+    pub fn run(&self) -> u32 {
+        self.task.spec.run
+    }
+
+    pub fn create(
+        &mut self,
+        binding: Binding,
+        tasks: &mut JobTasks,
+        fleet: &mut Fleet,
+        writes: &mut Writes,
+    ) -> Result<(), Full> {
+        let Some(agent) = fleet.agent_at(binding.agent) else { return Ok(()) };
+        let name = self.unused_name(&binding, writes);
+        // After a restore a name comes round again, and an agent may remember it. A version never does.
+        let seed = format!("{}/{name}/{}", self.job_uid, agent.stored.version);
+        let uid = Uuid::new_v5(&Uuid::nil(), seed.as_bytes());
+
+        let task = &mut self.task;
+        task.metadata.name = name;
+        task.metadata.uid = uid.to_string();
+        task.metadata.labels.insert(INSTANCE_LABEL.into(), binding.instance.to_string());
+        task.spec.instance = binding.instance;
+        task.spec.attempt = binding.attempt;
+        task.spec.agent = agent.name.to_string();
+        task.spec.ports =
+            ports_and_devices::choose_ports(&self.job.task().ports, agent, uid.as_u128() as usize);
+        task.spec.devices = ports_and_devices::choose_devices(&task.spec, agent);
+        task.spec.agent_incarnation.clone_from(&agent.stored.object.status.incarnation);
+
+        let key = keys::of(task);
+        let stored = records::encode(task);
+        writes.put(key.clone(), stored.clone())?;
+        tracing::debug!(task = task.metadata.name, agent = task.spec.agent, "placed");
+        self.owners.insert(key.clone(), self.job_uid.clone());
+        tasks.put(key, TaskEntry::new(task, stored, 0), fleet);
+        Ok(())
+    }
+
+    /// A deleted Job of the same name may have left Tasks behind, and its uid may begin alike.
+    fn unused_name(&self, &Binding { instance, attempt, .. }: &Binding, writes: &Writes) -> String {
+        let Task { metadata, spec, .. } = &self.task;
+        let mut tag = self.job_uid.clone();
+        loop {
+            let name = format!("{}-{tag:.6}-{}-{instance}-{attempt}", spec.job, spec.run);
+            let key = keys::object(Task::PLURAL, metadata.namespace.as_deref(), &name);
+            if !self.owners.contains_key(&key) && !writes.has_key(&key) {
+                return name;
+            }
+            tag = Uuid::new_v5(&Uuid::nil(), tag.as_bytes()).to_string().into();
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! Which instances could start, and what becomes of those that do not.
+
+use std::time::Duration;
+
+use crds::Chain;
+use jiff::Timestamp;
+use roaring::RoaringBitmap;
+
+use super::{
+    gang, leases, make_room,
+    new_task::TaskFactory,
+    open_run::OpenRun,
+    place::{self, Placed, Rest},
+    preconditions,
+    status::{Wait, Waiting},
+    suspects,
+    tally::Tally,
+};
+use crate::{
+    clock::Clock,
+    explain,
+    index::{Fleet, Index, JobEntry, JobTasks, StoredJob},
+    placement::{fairness::Allowance, fit::Demand, search::Search},
+    queue::{Need, WorkQueue},
+    stored::{Run, Stage},
+    writes::{Full, Writes},
+};
+
+/// The circumstances of one visit.
+#[derive(Clone, Copy)]
+pub struct Occasion {
+    pub clock: Clock,
+    pub agent_timeout: Duration,
+    pub allowance: Allowance,
+}
+
+/// The instances that a Job would start if there were room.
+pub struct Wanted<'a> {
+    job: &'a StoredJob,
+    ready: RoaringBitmap,
+    /// How many of those its `parallelism` allows.
+    pub count: u32,
+    pub backing_off: Waiting,
+}
+
+impl<'a> Wanted<'a> {
+    pub fn of(
+        job: &'a StoredJob,
+        open: &OpenRun,
+        tally: &Tally,
+        tasks: &JobTasks,
+        is_blocked: bool,
+        now: Timestamp,
+    ) -> Self {
+        let spec = &job.object.spec;
+        let is_stopped =
+            spec.suspend || open.run.halt.is_some() || job.object.metadata.deletion_timestamp.is_some();
+        if is_stopped || (is_blocked && !open.run.is_held_over()) {
+            return Self { job, ready: RoaringBitmap::new(), count: 0, backing_off: Waiting::default() };
+        }
+        // An instance waits for its last attempt to be gone, even one of an earlier run.
+        let live = tasks.live_instances();
+        let mut ready = &tally.unfinished - live;
+        let mut backing_off = Waiting::default();
+        if let Some(gang) = &open.run.gang {
+            backing_off = gang::hold_back(gang, &mut ready, !live.is_empty(), now);
+        }
+        for (until, instance) in open.progress.backing_off(open.run.number, now) {
+            if ready.remove(instance) {
+                backing_off.add(until);
+            }
+        }
+        let slots = spec.parallelism.map_or(u64::MAX, |most| u64::from(most).saturating_sub(live.len()));
+        Self { job, count: ready.len().min(slots) as u32, ready, backing_off }
+    }
+
+    /// For a visit that does not look for room.
+    pub fn undecided(self) -> Wait {
+        Wait { backing_off: self.backing_off, is_undecided: self.count > 0, ..Wait::default() }
+    }
+}
+
+/// Starts what fits, and returns what the other instances wait for.
+pub fn instances(
+    wanted: Wanted,
+    open: &mut OpenRun,
+    entry: &mut JobEntry,
+    occasion: Occasion,
+    index: &mut Index,
+    queue: &mut WorkQueue,
+    writes: &mut Writes,
+) -> (Wait, Result<(), Full>) {
+    let now = occasion.clock.wall;
+    let mut wait = Wait { backing_off: wanted.backing_off, ..Wait::default() };
+    let mut placed = Placed { count: 0, rest: Rest::Nothing };
+    if wanted.count > 0 {
+        wait.cause = unmet_precondition(wanted.job, entry, occasion, index, queue);
+        if wait.cause.is_none() {
+            placed = place_wanted(&wanted, open, entry, occasion, index, writes);
+        }
+    }
+    let run = &mut open.run;
+    if placed.count > 0 {
+        run.dependencies_met = true;
+        run.waiting_since = None;
+    }
+
+    let mut fits = if matches!(placed.rest, Rest::PlanFull) { Err(Full) } else { Ok(()) };
+    if let Some(gang) = run.gang.as_mut().filter(|gang| gang.stage == Stage::Forming) {
+        if fits.is_err() {
+            queue.forming = Some(entry.turn.clone());
+        } else {
+            gang.stage = Stage::Broken;
+            queue.touch(&entry.turn);
+        }
+        return (Wait { is_undecided: true, ..wait }, fits);
+    }
+    match placed.rest {
+        Rest::PlanFull | Rest::OutOfTurn => {
+            queue.touch(&entry.turn);
+            wait.is_undecided = true;
+        }
+        Rest::Nothing => fits = stop_waiting(run, entry, &mut index.fleet, queue, writes),
+        Rest::Deferred(deferred) => {
+            fits = stop_waiting(run, entry, &mut index.fleet, queue, writes);
+            wait.deferred = deferred;
+            queue.wake_at(&entry.turn, deferred.soonest, now);
+            queue.wait_for(&entry.turn, Need::Room);
+        }
+        Rest::NoRoom => {
+            let demand = Demand::new(wanted.job, entry, &index.fleet);
+            let no_room = explain::no_room(&demand, &index.fleet);
+            fits = if no_room.need == Need::OtherAgents {
+                stop_waiting(run, entry, &mut index.fleet, queue, writes)
+            } else {
+                make_room::note_waiting(run, &entry.turn, queue, now);
+                let instances = wanted.count - placed.count;
+                let request = make_room::Request {
+                    job: wanted.job,
+                    demand,
+                    instances,
+                    waiting_since: run.waiting_since,
+                };
+                make_room::preempt_or_reserve(&request, entry, index, queue, writes, now)
+            };
+            queue.wait_for(&entry.turn, no_room.need);
+            wait.vetoes = no_room.vetoes;
+            wait.cause = Some(explain::with_reservation(no_room.reasons, entry.reservation()));
+        }
+    }
+    (wait, fits)
+}
+
+fn unmet_precondition(
+    job: &StoredJob,
+    entry: &JobEntry,
+    occasion: Occasion,
+    index: &Index,
+    queue: &mut WorkQueue,
+) -> Option<Chain> {
+    preconditions::unreadable_quota(job.namespace(), &index.reader)
+        .or_else(|| {
+            preconditions::missing_input(job.task(), &entry.turn, &index.inputs, &index.reader, queue)
+        })
+        .or_else(|| {
+            leases::outstanding(&job.object.spec, entry, occasion.clock, occasion.agent_timeout, queue)
+        })
+}
+
+fn place_wanted(
+    wanted: &Wanted,
+    open: &mut OpenRun,
+    entry: &mut JobEntry,
+    occasion: Occasion,
+    index: &mut Index,
+    writes: &mut Writes,
+) -> Placed {
+    let Index { jobs, fleet, cursor, .. } = index;
+    let now = occasion.clock.wall;
+    suspects::lapse_if_stranded(wanted.job, entry, &mut open.run.evidence, fleet);
+    let mut factory =
+        TaskFactory::new(wanted.job, entry.turn.uid.clone(), open.run.number, &mut jobs.owners, now);
+    match &mut open.run.gang {
+        Some(gang) => gang::form(gang, wanted.count, &mut factory, entry, fleet, writes),
+        None => {
+            let instances = place::Instances {
+                ready: &wanted.ready,
+                count: wanted.count,
+                allowance: occasion.allowance,
+                progress: &open.progress,
+            };
+            place::one_by_one(instances, Search::new(fleet, cursor), &mut factory, entry, fleet, writes, now)
+        }
+    }
+}
+
+/// For a Job that has no use for a reservation.
+fn stop_waiting(
+    run: &mut Run,
+    entry: &mut JobEntry,
+    fleet: &mut Fleet,
+    queue: &mut WorkQueue,
+    writes: &mut Writes,
+) -> Result<(), Full> {
+    run.waiting_since = None;
+    make_room::set_reservation(None, entry, fleet, queue, writes)
+}

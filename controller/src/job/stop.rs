@@ -1,0 +1,153 @@
+//! Asks agents to stop the Tasks that cannot go on. A Task stays live until its agent has done so.
+
+use std::collections::BTreeSet;
+
+use crds::{Job, Reason, Stop};
+use jiff::Timestamp;
+
+use super::task_writes::ask_to_stop;
+use crate::{
+    index::{Fleet, JobTasks, TaskEntry},
+    shape::Shape,
+    stored::Run,
+    writes::{Full, Writes},
+};
+
+enum Fate {
+    Stays,
+    Stops(Stop),
+    /// The Task serves, so it is stopped only once `maxUnavailable` allows that.
+    Displaced(Stop),
+}
+
+/// What a Job's live Tasks are judged by.
+pub struct Rules<'a> {
+    pub job: &'a Job,
+    pub run: &'a Run,
+    /// The runs whose Tasks a rollout replaces.
+    pub outdated: BTreeSet<u32>,
+    pub now: Timestamp,
+}
+
+/// For a Job that is deleted.
+pub fn all(tasks: &mut JobTasks, fleet: &mut Fleet, writes: &mut Writes) -> Result<(), Full> {
+    examine(|_, _| Fate::Stops(job_deleted()), tasks, fleet, writes)
+}
+
+/// Stops the Tasks that have to go at once, and notes those that are displaced.
+pub fn unwanted(
+    rules: &Rules,
+    tasks: &mut JobTasks,
+    fleet: &mut Fleet,
+    writes: &mut Writes,
+) -> Result<(), Full> {
+    examine(|task, fleet| rules.fate(task, fleet), tasks, fleet, writes)
+}
+
+fn examine(
+    judge: impl Fn(&TaskEntry, &Fleet) -> Fate,
+    tasks: &mut JobTasks,
+    fleet: &mut Fleet,
+    writes: &mut Writes,
+) -> Result<(), Full> {
+    while let Some(numbered) = tasks.unchecked.first().cloned() {
+        let key = &numbered.1;
+        let staying = tasks.get(key).filter(|task| !task.stopping);
+        match staying.map_or(Fate::Stays, |task| judge(task, fleet)) {
+            Fate::Displaced(_) => tasks.displaced.insert(numbered.clone()),
+            Fate::Stays => tasks.displaced.remove(&numbered),
+            Fate::Stops(stop) => {
+                ask_to_stop(key, stop, tasks, fleet, writes)?;
+                tasks.displaced.remove(&numbered)
+            }
+        };
+        tasks.unchecked.remove(&numbered);
+        writes.note_examined(numbered.1);
+    }
+    Ok(())
+}
+
+/// Stops up to `spare` of the displaced Tasks.
+pub fn displaced(
+    rules: &Rules,
+    mut spare: u32,
+    tasks: &mut JobTasks,
+    fleet: &mut Fleet,
+    writes: &mut Writes,
+) -> Result<(), Full> {
+    while let Some(numbered) = tasks.displaced.first().cloned() {
+        let key = &numbered.1;
+        let staying = tasks.get(key).filter(|task| !task.stopping);
+        if let Some(Fate::Displaced(stop) | Fate::Stops(stop)) = staying.map(|task| rules.fate(task, fleet)) {
+            if spare == 0 {
+                break;
+            }
+            ask_to_stop(key, stop, tasks, fleet, writes)?;
+            spare -= 1;
+        }
+        tasks.displaced.remove(&numbered);
+        writes.note_examined(numbered.1);
+    }
+    Ok(())
+}
+
+fn job_deleted() -> Stop {
+    Stop::new(Reason::Deleted, "the Job was deleted")
+}
+
+impl Rules<'_> {
+    fn shape(&self) -> Shape {
+        Shape::of(&self.job.spec)
+    }
+
+    fn fate(&self, task: &TaskEntry, fleet: &Fleet) -> Fate {
+        if let Some(stop) = self.reason_to_end(task) {
+            return Fate::Stops(stop);
+        }
+        match self.reason_to_move(task, fleet) {
+            Some(stop) if self.shape().moves_gradually() && task.ready => Fate::Displaced(stop),
+            Some(stop) => Fate::Stops(stop),
+            None => Fate::Stays,
+        }
+    }
+
+    fn replaced(&self, task: &TaskEntry) -> Stop {
+        Stop::new(Reason::SpecChanged, format!("run {} replaces run {}", self.run.number, task.run))
+    }
+
+    fn reason_to_end(&self, task: &TaskEntry) -> Option<Stop> {
+        if self.job.metadata.deletion_timestamp.is_some() {
+            Some(job_deleted())
+        } else if task.deleted {
+            Some(Stop::new(Reason::Deleted, "the Task was deleted"))
+        } else if task.run < self.run.first {
+            Some(self.replaced(task))
+        } else if !self.shape().wants(task.instance) {
+            Some(Stop::new(Reason::ScaledDown, format!("the Job was scaled down to {}", self.shape().size())))
+        } else if let Some(halt) = &self.run.halt {
+            Some(Stop::new(Reason::JobFailed, format!("the Job failed with {}", halt.reasons)))
+        } else {
+            self.job.spec.suspend.then(|| Stop::new(Reason::JobSuspended, "the Job was suspended"))
+        }
+    }
+
+    fn reason_to_move(&self, task: &TaskEntry, fleet: &Fleet) -> Option<Stop> {
+        let spec = &self.job.spec;
+        let agent = fleet.agent(&task.agent)?;
+        let may_finish = self.shape().runs_to_completion();
+        let is_past_deadline = agent.stored.evicts_at().is_some_and(|at| at <= self.now);
+        if agent.stored.object.spec.drain && (!may_finish || is_past_deadline) {
+            return Some(Stop::new(Reason::Drained, format!("agent {} is being drained", task.agent)));
+        }
+        if self.outdated.contains(&task.run) {
+            return Some(self.replaced(task));
+        }
+        if !may_finish && spec.exclusive && !task.exclusive {
+            return Some(Stop::new(Reason::SpecChanged, "the Job became exclusive"));
+        }
+        // Only a change to the Job moves a task. An agent that is relabelled keeps what it runs.
+        let mut constraints = spec.constraints.iter().filter(|_| self.run.constraints_changed);
+        let broken = constraints.find(|constraint| !constraint.allows(agent.labels()))?;
+        Some(Stop::new(Reason::SpecChanged, format!("agent {} does not meet {broken}", task.agent)))
+    }
+}

@@ -1,0 +1,46 @@
+//! How many of a Job's instances are done.
+
+use roaring::RoaringBitmap;
+
+use crate::{
+    index::JobTasks,
+    shape::Shape,
+    stored::{Progress, Run, Stage},
+};
+
+/// The Job's instances, by what has become of them.
+pub struct Tally {
+    pub succeeded: u32,
+    pub failed: RoaringBitmap,
+    pub unfinished: RoaringBitmap,
+}
+
+impl Tally {
+    pub fn of(shape: Shape, run: &Run, progress: &Progress, tasks: &JobTasks) -> Self {
+        let mut unfinished = shape.wanted();
+        let mut failed = progress.failed_in(run.number) & &unfinished;
+        match &run.gang {
+            Some(gang) if gang.attempts.failed => failed.clone_from(&unfinished),
+            Some(gang) if gang.stage == Stage::Succeeded => unfinished.clear(),
+            // Any other ending would have broken the gang.
+            Some(gang) if gang.stage == Stage::Released && tasks.uncounted.is_empty() => {
+                unfinished &= tasks.live_instances()
+            }
+            _ => unfinished -= &progress.succeeded,
+        }
+        let succeeded = shape.size() - unfinished.len() as u32;
+        unfinished -= &failed;
+        Self { succeeded, failed, unfinished }
+    }
+
+    /// Takes these instances as not having failed.
+    pub fn reopen(&mut self, instances: &RoaringBitmap) {
+        self.unfinished |= &self.failed & instances;
+        self.failed -= instances;
+    }
+
+    /// Whether the run has its outcome. A Service that is scaled to nothing has none.
+    pub fn is_final(&self, shape: Shape) -> bool {
+        self.unfinished.is_empty() && (shape.runs_to_completion() || !self.failed.is_empty())
+    }
+}

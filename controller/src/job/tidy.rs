@@ -1,0 +1,79 @@
+//! Deletes Tasks and records that are no longer needed.
+
+use records::keys;
+use store::Key;
+
+use super::task_writes;
+use crate::{
+    index::{Fleet, JobEntry, JobTasks, Owners, Reader},
+    writes::{Cost, Full, Writes},
+};
+
+/// Deletes the finished Tasks beyond `keep`, once every ending has been counted.
+pub fn finished_tasks(
+    keep: u32,
+    tasks: &mut JobTasks,
+    fleet: &mut Fleet,
+    owners: &mut Owners,
+    writes: &mut Writes,
+) -> Result<(), Full> {
+    while tasks.uncounted.is_empty()
+        && let Some(key) = tasks.surplus(keep)
+    {
+        task_writes::delete(&key, tasks, fleet, owners, writes)?;
+    }
+    Ok(())
+}
+
+/// Deletes the templates that nothing runs, and the progress that is in the entry. The current run's is not.
+pub fn earlier_runs(current_run: u32, entry: &mut JobEntry, writes: &mut Writes) -> Result<(), Full> {
+    let templates = unused_templates(current_run, entry, writes);
+    while let Some(mut stale) = entry.progress.first_entry() {
+        if let Some(&shard) = stale.get().shards.first() {
+            writes.delete(keys::progress(&entry.turn.uid, *stale.key(), shard))?;
+            stale.get_mut().shards.remove(&shard);
+        }
+        if stale.get().shards.is_empty() {
+            stale.remove();
+        }
+    }
+    templates
+}
+
+fn unused_templates(current_run: u32, entry: &mut JobEntry, writes: &mut Writes) -> Result<(), Full> {
+    let is_unused = |run: &u32| *run != current_run && !entry.tasks.has_live_in(*run);
+    for run in entry.templates.keys().copied().filter(is_unused).collect::<Vec<_>>() {
+        writes.afford(Cost::DELETE + Cost::DELETE)?;
+        writes.delete(keys::template(&entry.turn.uid, run))?;
+        if entry.templates.remove(&run).is_some_and(|template| template.image.is_some()) {
+            writes.delete(keys::image(&entry.turn.uid, run))?;
+        }
+    }
+    Ok(())
+}
+
+pub fn peers(entry: &mut JobEntry, writes: &mut Writes) -> Result<(), Full> {
+    if entry.has_peers {
+        writes.delete(keys::peers(&entry.turn.uid))?;
+        entry.has_peers = false;
+    }
+    Ok(())
+}
+
+pub fn run(entry: &mut JobEntry, writes: &mut Writes) -> Result<(), Full> {
+    if entry.run.is_some() {
+        writes.delete(keys::run(&entry.turn.uid))?;
+        entry.run = None;
+    }
+    Ok(())
+}
+
+pub fn unreadable_records(job_uid: &str, reader: &mut Reader, writes: &mut Writes) -> Result<(), Full> {
+    let records: Vec<_> =
+        reader.unreadable_records_of(job_uid).map(|record| Key::from(&*record.key)).collect();
+    for key in records {
+        writes.delete(key.clone())?;
+        reader.forget(&key);
+    }
+    Ok(())
+}

@@ -1,0 +1,265 @@
+//! One look at one Job: the steps, in order.
+//!
+//! A step that finds the plan [`Full`] does not end the visit, because what the earlier steps have written is
+//! of use only with the run and the status that are written last. Their budget is held from the start. No
+//! instance is started after such a step, and the Job gets another visit in the next plan.
+
+use crds::{Chain, Failures, Time};
+use jiff::Timestamp;
+
+use super::{
+    causes, count, dependencies, gang, leases, make_room,
+    open_run::OpenRun,
+    preconditions, refund, runs, service,
+    start::{self, Occasion, Wanted},
+    status::{self, Findings},
+    stop, suspects,
+    tally::Tally,
+    tidy,
+};
+use crate::{
+    explain::aside::{self, Aside},
+    index::{Fleet, Index, JobEntry, StoredJob, Subject},
+    queue::WorkQueue,
+    stored::{Run, Verdict},
+    writes::{Cost, Full, Writes},
+};
+
+/// A bound on a Job's status.
+const STATUS_BYTES: usize = 64 * 1024;
+/// A bound on its [`Run`].
+const RUN_BYTES: usize = 32 * 1024;
+/// What causes and suspects can add to those two.
+const BLAME_BYTES: usize = 160 * 1024;
+/// What the reasons for setting a Job aside add to it, in its chain and in each condition.
+const ASIDE_BYTES: usize = 32 * 1024;
+
+/// `entry` has been taken out of the index, whose Jobs are then the others.
+pub fn visit(
+    entry: &mut JobEntry,
+    occasion: Occasion,
+    index: &mut Index,
+    queue: &mut WorkQueue,
+    writes: &mut Writes,
+) -> Result<(), Full> {
+    let subject = Subject::Job(entry.turn.uid.clone());
+    let aside = aside::of_job(entry, &index.set_aside, &index.reader);
+    index.set_aside.mark(subject.clone(), aside.is_some());
+
+    let mut job = entry.job.take();
+    let fits = match (&mut job, aside) {
+        (Some(job), None) => reconcile(job, entry, occasion, index, queue, writes),
+        (Some(job), Some(Aside::Saying(reasons))) => {
+            leave_aside(job, entry, reasons, index, queue, writes, occasion.clock.wall)
+        }
+        (None, None) => clear_away(entry, occasion, index, queue, writes),
+        (_, Some(_)) => Ok(()),
+    };
+    entry.job = job;
+    writes.attribute(subject);
+    writes.note_visited(entry.turn.uid.clone());
+    fits
+}
+
+fn reconcile(
+    job: &mut StoredJob,
+    entry: &mut JobEntry,
+    occasion: Occasion,
+    index: &mut Index,
+    queue: &mut WorkQueue,
+    writes: &mut Writes,
+) -> Result<(), Full> {
+    let now = occasion.clock.wall;
+    let writes_before = writes.len();
+    let closing_cost = closing_cost(job, entry);
+    let template_bytes = if runs::may_begin(job, entry.run.as_ref()) { job.bytes } else { 0 };
+    writes.afford(closing_cost + Cost::put(template_bytes))?;
+
+    // Which run is current, and what keeps it from starting.
+    let (run, blocker) = current_run(job, entry, index, queue, writes, now)?;
+    let closing_budget = writes.hold(closing_cost)?;
+    let mut open = OpenRun::take(run, entry);
+    let spec = &job.object.spec;
+
+    // What the endings since the last visit cost, and who is to blame.
+    let mut fits = count::endings(
+        spec,
+        &mut open,
+        entry,
+        &mut index.fleet,
+        &mut index.jobs.owners,
+        writes,
+        occasion.clock,
+    );
+    gang::review(spec, &mut open.run, &entry.tasks, now);
+    fits = fits.and(refund::give(spec, &mut open, &entry.tasks, writes, now));
+    let undecided = refund::undecided(spec, &open, &entry.tasks, fits.is_err());
+    entry.suspects = suspects::find(&open.run, &open.progress, &entry.tasks);
+
+    // Whether the run is over.
+    let mut tally = Tally::of(job.shape(), &open.run, &open.progress, &entry.tasks);
+    tally.reopen(&undecided);
+    if entry.tasks.uncounted.is_empty() && runs::keep_time(spec, &mut open.run, &tally, blocker.as_ref(), now)
+    {
+        entry.tasks.mark_live_unexamined();
+    }
+    queue.wake_at(&entry.turn, runs::deadline(spec, &open.run), now);
+
+    // What has to go.
+    fits = stop_tasks(job, &mut open.run, entry, &mut index.fleet, writes, now, fits);
+    fits = fits.and(tidy::finished_tasks(
+        spec.keep_tasks,
+        &mut entry.tasks,
+        &mut index.fleet,
+        &mut index.jobs.owners,
+        writes,
+    ));
+    fits = fits.and(tidy::earlier_runs(open.run.number, entry, writes));
+    if open.run.gang.is_none() {
+        fits = fits.and(tidy::peers(entry, writes));
+    }
+
+    // What can start.
+    let is_blocked = blocker.is_some() || !undecided.is_empty();
+    let wanted = Wanted::of(job, &open, &tally, &entry.tasks, is_blocked, now);
+    queue.wake_at(&entry.turn, wanted.backing_off.soonest, now);
+    // Until every ending is counted, an instance that looks ready may have succeeded.
+    let wait = if fits.is_err() || (wanted.count > 0 && occasion.allowance.is_nothing()) {
+        queue.touch(&entry.turn);
+        wanted.undecided()
+    } else {
+        let wait;
+        (wait, fits) = start::instances(wanted, &mut open, entry, occasion, index, queue, writes);
+        wait
+    };
+
+    // What the Job shows.
+    let serving = service::follow_rollout(spec, &mut open.run, entry, blocker.is_some(), queue, now);
+    let causes = causes::listed(&open.run, &open.progress, &tally.failed);
+    let suspects = suspects::listed(&entry.suspects, &open.run.evidence);
+    let findings = Findings { tally, blocker, wait, serving, causes, suspects };
+    let status = findings.into_status(&job.object, &open.run, &entry.tasks, Time::whole_seconds(now));
+
+    let run = open.save_progress(entry, writes);
+    let has_written = writes.len() > writes_before || entry.run.as_ref() != Some(&run);
+    let mut closing = writes.spend(closing_budget);
+    runs::save(run, entry, &mut closing);
+    if status != job.object.status {
+        status::write(job, status, &mut closing, &mut index.crons, queue);
+    } else if has_written {
+        closing.check(&job.key, job.version);
+    }
+    fits
+}
+
+/// The cost of writing a Job's status and its run.
+fn closing_cost(job: &StoredJob, entry: &JobEntry) -> Cost {
+    let has_failures = entry.run.as_ref().is_some_and(|run| run.failures != Failures::default());
+    let blame_bytes = if has_failures || !entry.tasks.uncounted.is_empty() { BLAME_BYTES } else { 0 };
+    Cost::update(job.bytes + STATUS_BYTES + blame_bytes) + Cost::put(RUN_BYTES)
+}
+
+/// The run that the spec calls for, which is a new one after certain changes, and what it waits for.
+fn current_run(
+    job: &mut StoredJob,
+    entry: &mut JobEntry,
+    index: &Index,
+    queue: &mut WorkQueue,
+    writes: &mut Writes,
+    now: Timestamp,
+) -> Result<(Run, Option<Verdict>), Full> {
+    let turn = entry.turn.clone();
+    let others = dependencies::Others { jobs: &index.jobs, crons: &index.crons, reader: &index.reader };
+    let mut run = entry.run.clone().unwrap_or_default();
+    runs::forget_times_ahead(&job.object.spec, &mut run, &mut entry.progress, now);
+
+    let mut blocker = None;
+    if runs::may_begin(job, entry.run.as_ref()) {
+        let next_run_awaits = || {
+            dependencies::check(job, &turn, others, queue, now).or_else(|| {
+                let task = &job.object.spec.task;
+                preconditions::missing_input(task, &turn, &index.inputs, &index.reader, queue)
+                    .map(Verdict::from)
+            })
+        };
+        blocker = runs::follow_spec(job, &mut run, entry, next_run_awaits, writes)?;
+    }
+    job.hold_over(entry.templates.get(&run.number).filter(|_| run.is_held_over()));
+
+    let spec = &job.object.spec;
+    if !run.dependencies_met && run.halt.is_none() {
+        blocker = dependencies::check(job, &turn, others, queue, now);
+        run.dependencies_met = blocker.is_none() && !spec.after.is_empty() && !spec.suspend;
+    }
+    Ok((run, blocker))
+}
+
+/// `so_far` is how the earlier steps went, and the result includes it.
+fn stop_tasks(
+    job: &StoredJob,
+    run: &mut Run,
+    entry: &mut JobEntry,
+    fleet: &mut Fleet,
+    writes: &mut Writes,
+    now: Timestamp,
+    so_far: Result<(), Full>,
+) -> Result<(), Full> {
+    let outdated = service::runs_to_replace(&job.object.spec, run, &entry.templates);
+    let rules = stop::Rules { job: &job.object, run, outdated, now };
+    let tasks = &mut entry.tasks;
+    let mut fits = so_far.and(stop::unwanted(&rules, tasks, fleet, writes));
+    // What a Service can spare is known only once all that has to go anyway is going.
+    if fits.is_ok() && !tasks.displaced.is_empty() {
+        let spare = service::spare_instances(&job.object.spec, tasks, now);
+        fits = stop::displaced(&rules, spare, tasks, fleet, writes);
+    }
+    let is_all_examined = tasks.unchecked.is_empty();
+    if is_all_examined && tasks.displaced.is_empty() {
+        run.constraints_changed = false;
+    }
+    match &mut run.gang {
+        Some(gang) if is_all_examined => fits.and(gang::stop_if_broken(gang, tasks, fleet, writes)),
+        _ => fits,
+    }
+}
+
+/// The Job's tasks go on unless it is deleted, and no room is reserved for it.
+fn leave_aside(
+    job: &mut StoredJob,
+    entry: &mut JobEntry,
+    reasons: Chain,
+    index: &mut Index,
+    queue: &mut WorkQueue,
+    writes: &mut Writes,
+    now: Timestamp,
+) -> Result<(), Full> {
+    let closing_budget = writes.hold(Cost::update(job.bytes + ASIDE_BYTES))?;
+    let mut fits = make_room::set_reservation(None, entry, &mut index.fleet, queue, writes);
+    if job.object.metadata.deletion_timestamp.is_some() {
+        fits = fits.and(stop::all(&mut entry.tasks, &mut index.fleet, writes));
+    }
+    let mut closing = writes.spend(closing_budget);
+    if let Some(status) = status::set_aside(&job.object, reasons, Time::whole_seconds(now)) {
+        status::write(job, status, &mut closing, &mut index.crons, queue);
+    }
+    fits
+}
+
+/// For a Job that is gone. Its live Tasks are kept, holding their resources, until they have ended.
+fn clear_away(
+    entry: &mut JobEntry,
+    occasion: Occasion,
+    index: &mut Index,
+    queue: &mut WorkQueue,
+    writes: &mut Writes,
+) -> Result<(), Full> {
+    let Index { jobs, fleet, crons, reader, .. } = index;
+    let mut fits = stop::all(&mut entry.tasks, fleet, writes);
+    fits = fits.and(make_room::set_reservation(None, entry, fleet, queue, writes));
+    fits = fits.and(tidy::peers(entry, writes));
+    leases::pass_on(entry, fleet, &mut crons.stray_leases, occasion.clock.listened, occasion.agent_timeout);
+    fits = fits.and(tidy::finished_tasks(0, &mut entry.tasks, fleet, &mut jobs.owners, writes));
+    fits = fits.and(tidy::earlier_runs(0, entry, writes));
+    fits = fits.and(tidy::unreadable_records(&entry.turn.uid, reader, writes));
+    fits.and(tidy::run(entry, writes))
+}

@@ -1,0 +1,253 @@
+//! Finds where instances would fit if some tasks were gone, and the fewest and lowest that have to be.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BinaryHeap},
+};
+
+use store::Key;
+
+use super::{
+    fit::Demand,
+    sketch::{self, Sketch},
+};
+use crate::{
+    amounts::Amounts,
+    index::{Fleet, TaskEntry, Usage},
+    stored::{Reservation, Uid},
+};
+
+/// Tasks that can only go together: one, or a whole gang.
+pub struct Candidate<'a> {
+    pub job: &'a Uid,
+    pub priority: i32,
+    pub tasks: Vec<(&'a Key, &'a TaskEntry)>,
+    /// Whether it is about to be stopped anyway.
+    pub is_leaving: bool,
+}
+
+pub struct Goal<'a> {
+    pub instances: u32,
+    /// Whether fewer instances are of no use.
+    pub whole: bool,
+    /// The Job's present reservation. Its agents win a tie, so that asking again gives the same answer.
+    pub before: Option<&'a Reservation>,
+    /// Whether those agents win even against a cheaper choice.
+    pub stay: bool,
+    /// The search for a part of the instances ends when this many candidates have to go.
+    pub most_victims: usize,
+}
+
+pub struct Eviction {
+    /// How many instances go on each agent.
+    pub agents: BTreeMap<String, u32>,
+    /// The indexes of the candidates that have to go. None of them could be spared.
+    pub victims: Vec<usize>,
+    /// Whether `most_victims` ended the search.
+    pub is_partial: bool,
+}
+
+/// What it costs to put one more instance on an agent. Less is better, and the fields count in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Price {
+    /// Whether it leaves the agents of a reservation that is to stay.
+    moves: bool,
+    highest_priority: Option<i32>,
+    tasks: usize,
+    /// Whether the present reservation has no place for it on this agent.
+    is_new: bool,
+    waste: u64,
+}
+
+struct Search<'a> {
+    demand: Demand<'a>,
+    goal: &'a Goal<'a>,
+    candidates: &'a [Candidate<'a>],
+    sketches: Vec<Sketch<'a>>,
+    /// For each sketch, its candidates and what each holds there, with those to spare first at the front.
+    tenants: Vec<Vec<(usize, Usage)>>,
+    /// For each candidate, the sketches that it is on.
+    homes: Vec<Vec<usize>>,
+    gone: Vec<bool>,
+}
+
+pub fn find(demand: &Demand, fleet: &Fleet, candidates: &[Candidate], goal: &Goal) -> Option<Eviction> {
+    let mut search = Search::new(demand.clone(), fleet, candidates, goal);
+    let mut cheapest: BinaryHeap<_> =
+        (0..search.sketches.len()).filter_map(|sketch| search.bid(sketch)).collect();
+    let mut planned = 0;
+    let mut agents = 0;
+    let mut victims = Vec::new();
+    let mut is_partial = false;
+    while planned < goal.instances
+        && agents < Reservation::MAX_AGENTS
+        && let Some(Reverse((listed, sketch))) = cheapest.pop()
+    {
+        let Some((cost, needed)) = search.price(sketch) else { continue };
+        if cost > listed {
+            cheapest.push(Reverse((cost, sketch)));
+            continue;
+        }
+        is_partial = !goal.whole && !needed.is_empty() && victims.len() >= goal.most_victims;
+        if is_partial {
+            break;
+        }
+        needed.iter().for_each(|candidate| search.set_gone(*candidate, true));
+        agents += usize::from(search.sketches[sketch].planned == 0);
+        search.sketches[sketch].add_instance(&mut search.demand);
+        planned += 1;
+        // A gang's going makes room on its other agents too.
+        let elsewhere =
+            needed.iter().flat_map(|candidate| &search.homes[*candidate]).filter(|home| **home != sketch);
+        cheapest.extend(elsewhere.chain([&sketch]).filter_map(|sketch| search.bid(*sketch)));
+        victims.extend(needed);
+    }
+    if planned == 0 || (goal.whole && planned < goal.instances) {
+        return None;
+    }
+    victims.sort_by_key(|candidate| {
+        Reverse((candidates[*candidate].priority, candidates[*candidate].tasks.len()))
+    });
+    victims.retain(|candidate| !search.try_to_spare(*candidate));
+    let used = search.sketches.iter().filter(|sketch| sketch.planned > 0);
+    Some(Eviction {
+        agents: used.map(|sketch| (sketch.name().into(), sketch.planned)).collect(),
+        victims,
+        is_partial,
+    })
+}
+
+/// How large these amounts are beside what is wanted.
+fn size(amounts: &Amounts, wanted: &Amounts) -> u64 {
+    amounts.fractions_of(wanted).fold(0, u64::saturating_add)
+}
+
+impl<'a> Search<'a> {
+    fn new(
+        demand: Demand<'a>,
+        fleet: &'a Fleet,
+        candidates: &'a [Candidate<'a>],
+        goal: &'a Goal<'a>,
+    ) -> Self {
+        let usable = fleet.agents().filter(|agent| demand.exclusions(*agent).next().is_none());
+        let sketches = sketch::sketches(usable, Sketch::later);
+        let mut tenants = vec![Vec::new(); sketches.len()];
+        let mut homes = vec![Vec::new(); candidates.len()];
+        for (index, candidate) in candidates.iter().enumerate() {
+            let mut held = BTreeMap::<usize, Usage>::new();
+            for (_, task) in &candidate.tasks {
+                if let Ok(sketch) = sketches.binary_search_by_key(&&*task.agent, |sketch| sketch.name()) {
+                    held.entry(sketch).or_default().add(&task.held, &task.claims);
+                }
+            }
+            homes[index].extend(held.keys());
+            held.into_iter().for_each(|(sketch, usage)| tenants[sketch].push((index, usage)));
+        }
+        // Sparing the small leaves the large to go, which are fewer. Of equals, the newest loses least.
+        for here in &mut tenants {
+            here.sort_by_cached_key(|(candidate, usage): &(usize, Usage)| {
+                let Candidate { priority, tasks, .. } = &candidates[*candidate];
+                let placed_at = tasks.first().map(|(_, task)| task.placed_at);
+                (Reverse((*priority, tasks.len())), size(&usage.amounts, demand.wanted), placed_at)
+            });
+        }
+        let mut search =
+            Self { demand, goal, candidates, sketches, tenants, homes, gone: vec![false; candidates.len()] };
+        (0..candidates.len())
+            .filter(|candidate| candidates[*candidate].is_leaving)
+            .for_each(|candidate| search.set_gone(candidate, true));
+        search
+    }
+
+    fn set_gone(&mut self, candidate: usize, gone: bool) {
+        self.gone[candidate] = gone;
+        for &sketch in &self.homes[candidate] {
+            for (_, usage) in self.tenants[sketch].iter().filter(|(tenant, _)| *tenant == candidate) {
+                shift(&mut self.sketches[sketch], usage, gone);
+            }
+        }
+    }
+
+    /// Brings a candidate back if the instances that were added still fit.
+    fn try_to_spare(&mut self, candidate: usize) -> bool {
+        self.set_gone(candidate, false);
+        let spared = self.homes[candidate]
+            .iter()
+            .all(|sketch| self.sketches[*sketch].bears_its_instances(&self.demand));
+        if !spared {
+            self.set_gone(candidate, true);
+        }
+        spared
+    }
+
+    fn bid(&self, sketch: usize) -> Option<Reverse<(Price, usize)>> {
+        Some(Reverse((self.price(sketch)?.0, sketch)))
+    }
+
+    /// What one more instance on this sketch costs, and the candidates that have to go for it.
+    fn price(&self, index: usize) -> Option<(Price, Vec<usize>)> {
+        let sketch = &self.sketches[index];
+        let needed = self.in_the_way(index)?;
+        let reserved = self.goal.before.and_then(|reservation| reservation.agents.get(sketch.name()));
+        let is_new = sketch.planned >= reserved.copied().unwrap_or(0);
+        let cost = Price {
+            moves: is_new && self.goal.stay,
+            highest_priority: needed.iter().map(|(candidate, _)| self.candidates[*candidate].priority).max(),
+            tasks: needed.iter().map(|(candidate, _)| self.candidates[*candidate].tasks.len()).sum(),
+            is_new,
+            waste: needed.first().map_or(0, |(_, usage)| self.waste(usage)),
+        };
+        Some((cost, needed.into_iter().map(|(candidate, _)| *candidate).collect()))
+    }
+
+    /// For one instance a small victim is best. For several a large one is, which makes room for more.
+    fn waste(&self, usage: &Usage) -> u64 {
+        let size = size(&usage.amounts, self.demand.wanted);
+        if self.goal.instances == 1 { size } else { u64::MAX - size }
+    }
+
+    /// The candidates that have to go for one more instance on an agent. `None` if not even all of them would do.
+    fn in_the_way(&self, index: usize) -> Option<Vec<&(usize, Usage)>> {
+        let sketch = &self.sketches[index];
+        let fits = |sketch: &Sketch| self.demand.fits(sketch.agent());
+        if fits(sketch) {
+            return Some(Vec::new());
+        }
+        let present = || self.tenants[index].iter().filter(|(candidate, _)| !self.gone[*candidate]);
+        let mut trial = sketch.clone();
+        present().for_each(|(_, usage)| shift(&mut trial, usage, true));
+        if !fits(&trial) {
+            return None;
+        }
+        let mut needed = Vec::new();
+        for tenant @ (_, usage) in present() {
+            shift(&mut trial, usage, false);
+            if !fits(&trial) {
+                shift(&mut trial, usage, true);
+                needed.push(tenant);
+            }
+        }
+
+        let weight =
+            |candidate: usize| (self.candidates[candidate].tasks.len(), self.candidates[candidate].priority);
+        let tasks = needed.iter().map(|(candidate, _)| weight(*candidate).0).sum();
+        let highest = needed.iter().map(|(candidate, _)| weight(*candidate).1).max()?;
+        let is_enough = |(candidate, usage): &&(usize, Usage)| {
+            let mut trial = sketch.clone();
+            shift(&mut trial, usage, true);
+            weight(*candidate).0 <= tasks && weight(*candidate).1 <= highest && fits(&trial)
+        };
+        let single = present()
+            .rev()
+            .filter(is_enough)
+            .min_by_key(|(candidate, usage)| (weight(*candidate), self.waste(usage)));
+        Some(single.map_or(needed, |single| vec![single]))
+    }
+}
+
+fn shift(sketch: &mut Sketch, usage: &Usage, away: bool) {
+    match away {
+        true => sketch.used.subtract(&usage.amounts, usage.claims.keys()),
+        false => sketch.used.add(&usage.amounts, usage.claims.keys()),
+    }
+}

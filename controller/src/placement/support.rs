@@ -1,0 +1,41 @@
+//! What a task needs that an agent may lack, or that its operator may forbid.
+
+use std::{fmt, path::Path};
+
+use crds::{AgentFeature, AgentStatus, Runtime, TaskTemplate};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lack<'a> {
+    Feature(AgentFeature),
+    User(&'a str),
+    HostPath(&'a str),
+}
+
+pub fn first_lack<'a>(
+    task: &'a TaskTemplate,
+    features: &[AgentFeature],
+    agent: &AgentStatus,
+) -> Option<Lack<'a>> {
+    if let Some(feature) = features.iter().find(|feature| !feature.is_in(&agent.features)) {
+        return Some(Lack::Feature(*feature));
+    }
+    let allowed = agent.allowed.as_ref()?;
+    let host_user = task.user.as_deref().filter(|_| task.runtime() == Runtime::Process);
+    let user = host_user.and_then(|user| user.split(':').next());
+    if let Some(user) = user.filter(|user| !allowed.users.iter().any(|name| name == user)) {
+        return Some(Lack::User(user));
+    }
+    let is_allowed = |path: &str| allowed.host_paths.iter().any(|root| Path::new(path).starts_with(root));
+    let mut paths = task.mounts.iter().filter_map(|mount| mount.host_path.as_deref());
+    paths.find(|path| !is_allowed(path)).map(Lack::HostPath)
+}
+
+impl fmt::Display for Lack<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Feature(feature) => write!(f, "lacks the feature {feature}; upgrade the agent"),
+            Self::User(user) => write!(f, "runs no process as {user}; that takes `--allow-user {user}`"),
+            Self::HostPath(path) => write!(f, "does not share {path}; that takes `--allow-host-path`"),
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! A gang's latest attempt, which is that of each of its members. It stands in for their progress.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Attempts, EndedAttempt};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Gang {
+    pub run: u32,
+    pub attempt: u32,
+    pub size: u32,
+    /// How many members have been written, in order of instance.
+    pub placed: u32,
+    pub stage: Stage,
+    /// The ending that best explains why it broke.
+    pub culprit: Option<Box<EndedAttempt>>,
+    /// A bit for each member that has ended without success.
+    pub unsuccessful: Vec<u32>,
+    /// The members share one budget.
+    #[serde(rename = "tries")]
+    pub attempts: Attempts,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stage {
+    /// No attempt is under way.
+    #[default]
+    Idle,
+    /// Some members are stored, and no agent has heard of them.
+    Forming,
+    Released,
+    /// The members that are left are being stopped.
+    Broken,
+    Succeeded,
+}
+
+impl Gang {
+    pub fn is_under_way(&self) -> bool {
+        matches!(self.stage, Stage::Forming | Stage::Released | Stage::Broken)
+    }
+
+    pub fn begin(&mut self, run: u32, size: u32) {
+        self.attempt = if self.run == run { self.attempt + 1 } else { 1 };
+        self.run = run;
+        self.size = size;
+        self.placed = 0;
+        self.stage = Stage::Forming;
+    }
+
+    pub fn add_unsuccessful(&mut self, instance: u32) {
+        let word = (instance / u32::BITS) as usize;
+        self.unsuccessful.resize(self.unsuccessful.len().max(word + 1), 0);
+        self.unsuccessful[word] |= 1 << (instance % u32::BITS);
+    }
+
+    /// Forgets the unsuccessful members, and returns how many they were.
+    pub fn take_unsuccessful(&mut self) -> u32 {
+        self.unsuccessful.drain(..).map(u32::count_ones).sum()
+    }
+}

@@ -1,0 +1,22 @@
+//! The planner's private records of a Job. All of this is stored format: see the `records` crate.
+
+mod cause;
+mod evidence;
+mod gang;
+mod progress;
+mod reservation;
+mod run;
+
+use std::sync::Arc;
+
+pub use self::{
+    cause::{Cause, message_of},
+    evidence::{AgentHash, Evidence, Streak},
+    gang::{Gang, Stage},
+    progress::{Attempts, Progress, Shard, Spent},
+    reservation::{Rank, Reservation},
+    run::{EndedAttempt, Rollout, Run, Verdict},
+};
+
+/// A Job's uid, which its records are keyed by.
+pub type Uid = Arc<str>;

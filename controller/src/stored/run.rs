@@ -1,0 +1,123 @@
+//! The private record of a Job's current run.
+
+use crds::{Chain, Failures, Fault, Mode, Reason, Task, TaskStatus, Time};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::{Cause, Evidence, Gang, Progress};
+
+/// Further causes are shown without a message of their own.
+const MAX_EXAMPLES: usize = 16;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Run {
+    pub number: u32,
+    /// The earliest run whose Tasks still count. A run that keeps successes leaves it as it was.
+    pub first: u32,
+    pub mode: Mode,
+    /// The last rerun token seen.
+    pub token: Option<String>,
+    /// A digest of the constraints last seen.
+    pub constraints: Uuid,
+    /// Whether live Tasks have yet to be checked against changed constraints.
+    pub constraints_changed: bool,
+    /// Whether the Jobs in `after` have succeeded, or the run has started without any. They are not asked again.
+    #[serde(rename = "cleared")]
+    pub dependencies_met: bool,
+    pub started_at: Option<Time>,
+    pub finished_at: Option<Time>,
+    /// Since when the run has wanted room on an agent and got none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting_since: Option<Time>,
+    pub failures: Failures,
+    /// Why the run was stopped with instances left. Only a new run clears it.
+    pub halt: Option<Verdict>,
+    /// The lowest failed instance, which is the last that scaling down would remove, and its cause.
+    pub failure: Option<(u32, Verdict)>,
+    /// The latest ending that led to a backoff.
+    #[serde(rename = "setback")]
+    pub backoff_cause: Option<Verdict>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gang: Option<Gang>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Rollout>,
+    #[serde(skip_serializing_if = "Evidence::is_empty")]
+    pub evidence: Evidence,
+    /// For each cause of a failed instance, the chain of the latest.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub examples: Vec<(Cause, Chain)>,
+}
+
+impl Run {
+    pub fn keep_example(&mut self, cause: Cause, reasons: &Chain) {
+        self.examples.retain(|(known, _)| *known != cause);
+        if self.examples.len() < MAX_EXAMPLES {
+            self.examples.push((cause, reasons.clone()));
+        }
+    }
+
+    pub fn example_of(&self, cause: Cause) -> Chain {
+        let example = self.examples.iter().find(|(known, _)| *known == cause);
+        example.map_or_else(|| cause.chain(""), |(_, reasons)| reasons.clone())
+    }
+
+    /// Whether a start on some agent would bring a refund.
+    pub fn awaits_start(&self, progress: &Progress) -> bool {
+        self.gang.as_ref().is_some_and(|gang| !gang.attempts.refundable.is_empty())
+            || progress.has_refundable_in(self.number)
+    }
+
+    /// Whether this is a Service's old run, which goes on because the newer spec waits for a dependency or an input.
+    pub fn is_held_over(&self) -> bool {
+        self.rollout.as_ref().is_some_and(|rollout| rollout.held_over)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Verdict {
+    pub reasons: Chain,
+    pub fault: Option<Fault>,
+}
+
+impl Verdict {
+    pub fn is_failed_dependency(&self) -> bool {
+        self.reasons.first().is_some_and(|link| link.reason == Reason::DependencyFailed)
+    }
+}
+
+impl From<Chain> for Verdict {
+    fn from(reasons: Chain) -> Self {
+        Self { reasons, fault: None }
+    }
+}
+
+/// What a Service's run has besides.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Rollout {
+    /// Tasks of runs before this one are replaced even if they run the same template.
+    pub renewed: u32,
+    /// See [`Run::is_held_over`].
+    pub held_over: bool,
+    /// The most instances that have been up to date and ready at once.
+    pub ready: u32,
+    /// When `ready` last rose, which the progress deadline counts from. `None` once all are ready.
+    pub gained_at: Option<Time>,
+}
+
+/// An attempt that did not finish its instance.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EndedAttempt {
+    pub run: u32,
+    pub instance: u32,
+    pub attempt: u32,
+    pub agent: String,
+    pub status: TaskStatus,
+}
+
+impl From<Task> for EndedAttempt {
+    fn from(Task { spec, status, .. }: Task) -> Self {
+        Self { run: spec.run, instance: spec.instance, attempt: spec.attempt, agent: spec.agent, status }
+    }
+}
