@@ -10,7 +10,7 @@ use crds::{Ending, Time};
 use protocol::link::{Assignment, Assignments, Cause, End, Report, STORE_IS_BEHIND, Work};
 use uuid::Uuid;
 
-use crate::task_dir::Order;
+use crate::contract::control::Order;
 
 #[derive(Debug)]
 pub enum Effect {

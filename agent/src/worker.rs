@@ -14,20 +14,17 @@ use uuid::Uuid;
 
 use crate::{
     attempt::{self, Attempt, Handle, Progress},
-    disk::remove_tree,
-    health,
-    host::Host,
-    journal,
-    log_budget::LogBudget,
-    logs,
-    open_files::outwait_shortage,
+    contract::{journal, logs, task_dir::TaskDir},
+    health::{self, HealthMonitor},
+    host::{Host, log_budget::LogBudget},
+    linux::{disk::remove_tree, errno::retry_while_exhausted},
     reconcile::{Effect, Outdated, Reconciler},
-    supervise::Executor,
-    task_dir::TaskDir,
+    supervise::ExecutorHandle,
 };
 
 pub struct Worker {
-    pub host: Arc<Host>,
+    host: Arc<Host>,
+    pub monitor: Arc<HealthMonitor>,
     reconciler: Reconciler,
     log_budget: LogBudget,
     handles: HashMap<Uuid, Handle>,
@@ -39,13 +36,14 @@ pub struct Worker {
 
 impl Worker {
     /// Adopts whatever an earlier agent process left in the data directory, and destroys what it left elsewhere.
-    pub fn recover(host: Arc<Host>, log_budget: u64) -> io::Result<Self> {
+    pub fn recover(host: Arc<Host>, monitor: Arc<HealthMonitor>, log_budget: u64) -> io::Result<Self> {
         let (reporter, progress) = mpsc::channel(MAX_REPORTS);
         let (reconciler, handles, background) = Default::default();
         let log_budget = LogBudget::new(log_budget);
-        let health = host.doctor.health.subscribe();
+        let health = monitor.health.subscribe();
         let mut worker = Self {
             host: host.clone(),
+            monitor,
             reconciler,
             log_budget,
             handles,
@@ -55,7 +53,7 @@ impl Worker {
             background,
         };
         for uid in host.data_dir.tasks()? {
-            let Some(executor) = Executor::adopt(host.data_dir.task(uid))? else {
+            let Some(executor) = ExecutorHandle::adopt(host.data_dir.task(uid))? else {
                 remove_tree(&host.data_dir.task(uid).0);
                 continue;
             };
@@ -66,17 +64,17 @@ impl Worker {
             names.iter().filter_map(|name| name.strip_prefix(&host.setting.cgroup_prefix)?.parse().ok());
         for uid in ours {
             if !worker.handles.contains_key(&uid) {
-                worker.adopt(uid, Executor::vanished(host.data_dir.task(uid)))?;
+                worker.adopt(uid, ExecutorHandle::vanished(host.data_dir.task(uid)))?;
             }
         }
         Ok(worker)
     }
 
-    fn adopt(&mut self, uid: Uuid, executor: Executor) -> io::Result<()> {
-        let lease = self.host.images.lease(executor.layers()?);
+    fn adopt(&mut self, uid: Uuid, executor: ExecutorHandle) -> io::Result<()> {
+        let layers = self.host.images.hold(executor.layers()?);
         self.reconciler.adopt(uid);
         let attempt = self.attempt(uid);
-        self.background.spawn(attempt.resume(executor, lease));
+        self.background.spawn(attempt.resume(executor, layers));
         Ok(())
     }
 
@@ -176,18 +174,19 @@ impl Worker {
     }
 
     fn attempt(&mut self, uid: Uuid) -> Attempt {
-        Attempt::new(self.host.clone(), uid, self.handles.entry(uid).or_default(), self.reporter.clone())
+        let handle = self.handles.entry(uid).or_default();
+        Attempt::new(self.host.clone(), self.monitor.clone(), uid, handle, self.reporter.clone())
     }
 
     fn tidy(&mut self, uid: Uuid, act: fn(&TaskDir)) {
         let host = self.host.clone();
         self.background
-            .spawn(async move { drop(host.chore(move |host| act(&host.data_dir.task(uid))).await) });
+            .spawn(async move { drop(host.run_blocking(move |host| act(&host.data_dir.task(uid))).await) });
     }
 }
 
 fn drop_log(dir: &TaskDir) {
-    match outwait_shortage(|| logs::drop_all(dir)) {
+    match retry_while_exhausted(|| logs::drop_all(dir)) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => {
             tracing::warn!("cannot drop the output in {}: {error}", dir.0.display());
         }

@@ -15,19 +15,12 @@ use uuid::Uuid;
 
 pub use self::start::declined;
 use crate::{
-    disk,
-    executor::{
-        home,
-        tree::{Orphans, Outcome},
-    },
-    failure::Doing,
-    health::{Run, Wait},
-    host::Host,
-    images::Lease,
-    logs,
-    open_files::{Slot, outwait_shortage},
-    supervise::{Conclusion, Executor},
-    task_dir::Order,
+    contract::{control::Order, failure::Doing, home_dir, logs},
+    health::{HealthMonitor, Run},
+    host::{Host, open_files::Slot, watchdog::Wait},
+    images::LayerGuard,
+    linux::{disk, errno::retry_while_exhausted, processes::Outcome},
+    supervise::{Conclusion, ExecutorHandle, Orphans},
 };
 
 const SURVIVORS_INTERVAL: Duration = Duration::from_secs(1);
@@ -48,12 +41,13 @@ pub struct Handle {
 
 /// What a task keeps from others until its processes are gone.
 struct Holdings {
-    _layers: Option<Arc<Lease>>,
+    _layers: Option<Arc<LayerGuard>>,
     _slot: Option<Slot>,
 }
 
 pub struct Attempt {
     host: Arc<Host>,
+    monitor: Arc<HealthMonitor>,
     uid: Uuid,
     orders: watch::Receiver<Option<Order>>,
     pinned: watch::Receiver<Option<String>>,
@@ -62,9 +56,16 @@ pub struct Attempt {
 }
 
 impl Attempt {
-    pub fn new(host: Arc<Host>, uid: Uuid, handle: &Handle, progress: mpsc::Sender<Progress>) -> Self {
+    pub fn new(
+        host: Arc<Host>,
+        monitor: Arc<HealthMonitor>,
+        uid: Uuid,
+        handle: &Handle,
+        progress: mpsc::Sender<Progress>,
+    ) -> Self {
         Self {
             host,
+            monitor,
             uid,
             orders: handle.orders.subscribe(),
             pinned: handle.pinned.subscribe(),
@@ -82,12 +83,12 @@ impl Attempt {
         };
         self.blame_disk(&mut conclusion.end);
         if let Cause::Observed { ending, message } = &conclusion.end.cause {
-            self.host.doctor.hear(&self.host, &run, runtime, *ending, message).await;
+            self.monitor.record_ending(&run, runtime, *ending, message).await;
         }
         self.finish(conclusion, holdings).await;
     }
 
-    pub async fn resume(self, executor: Executor, lease: Arc<Lease>) {
+    pub async fn resume(self, executor: ExecutorHandle, lease: Arc<LayerGuard>) {
         let slot = executor.has_task().then(|| self.host.slots.try_take()).flatten();
         let mut conclusion = self.supervise(executor).await;
         self.blame_disk(&mut conclusion.end);
@@ -100,8 +101,8 @@ impl Attempt {
         );
     }
 
-    async fn supervise(&self, executor: Executor) -> Conclusion {
-        let wait_for = |wait| self.host.doctor.watchdog.begin(wait, Some(self.uid));
+    async fn supervise(&self, executor: ExecutorHandle) -> Conclusion {
+        let wait_for = |wait| self.host.watchdog.begin(wait, Some(self.uid));
         let tell = |at, unready: Option<String>| {
             self.report(Report {
                 started_at: Some(at),
@@ -164,9 +165,8 @@ impl Attempt {
             let log_bytes = if holdings.is_some() { self.tidy(true).await } else { 0 };
             return drop(self.progress.send(Progress { report, log_bytes }).await);
         };
-        let doctor = &self.host.doctor;
-        let waiting = doctor.watchdog.begin(Wait::Survivors, Some(self.uid));
-        doctor.publish();
+        let waiting = self.host.watchdog.begin(Wait::Survivors, Some(self.uid));
+        self.monitor.publish();
         // Such a process can hold locks among its files.
         let log_bytes = self.tidy(false).await;
         drop(self.progress.send(Progress { report, log_bytes }).await);
@@ -180,10 +180,10 @@ impl Attempt {
         let dir = self.host.data_dir.task(self.uid);
         let measured = spawn_blocking(move || {
             if remove_files {
-                home::tidy(&dir);
+                home_dir::tidy(&dir);
                 disk::remove_beneath(&dir.0, &dir.scratch());
             }
-            outwait_shortage(|| logs::size(&dir))
+            retry_while_exhausted(|| logs::size(&dir))
         });
         measured.await.unwrap_or_else(|error| Err(error.into())).unwrap_or_else(|error| {
             tracing::warn!(task = %self.uid, "cannot count the task's output against --log-budget: {error}");

@@ -17,14 +17,15 @@ use tokio::{net::TcpSocket, time::sleep};
 
 use super::{Attempt, Holdings};
 use crate::{
-    disk,
-    failure::{Doing, Failure},
-    health::Wait,
-    images::{Held, Image},
-    journal,
-    launch::{Launch, Setting},
-    open_files::Slot,
-    supervise::{Executor, Prepared},
+    contract::{
+        failure::{Doing, Failure},
+        journal,
+    },
+    host::{open_files::Slot, watchdog::Wait},
+    images::{HeldImage, Image},
+    launch::{self, Setting},
+    linux::disk,
+    supervise::{ExecutorHandle, Prepared},
 };
 
 /// A task that takes longer than this to start is reported as being prepared.
@@ -39,7 +40,7 @@ impl Attempt {
             Ok(()) = async { orders.wait_for(Option::is_some).await.map(drop) } => {
                 End { at: journal::now(), exit_code: None, cause: Cause::Stopped }
             }
-            complaint = self.host.doctor.until_stuck() => declined(&complaint),
+            complaint = self.monitor.until_stuck() => declined(&complaint),
         }
     }
 
@@ -47,7 +48,7 @@ impl Attempt {
         &self,
         task: Box<Assignment>,
         work: Arc<Work>,
-    ) -> Result<(Executor, Holdings), End> {
+    ) -> Result<(ExecutorHandle, Holdings), End> {
         self.host.setting.policy.admit(&work.template)?;
         let mut called_off = pin!(self.called_off());
         let image = tokio::select! {
@@ -84,13 +85,13 @@ impl Attempt {
         work: Arc<Work>,
         image: Option<Arc<Image>>,
         is_decided: Arc<AtomicBool>,
-    ) -> Result<(Executor, Option<Slot>), Failure> {
-        let waiting = self.host.doctor.watchdog.begin(Wait::Slot, Some(self.uid));
+    ) -> Result<(ExecutorHandle, Option<Slot>), Failure> {
+        let waiting = self.host.watchdog.begin(Wait::Slot, Some(self.uid));
         let slot = self.host.slots.take().await;
         drop(waiting);
         let fence_at = self.fence_at.clone();
-        let executor = self.host.chore(move |host| {
-            let mut launch = Launch::new(&task, &work, image.as_deref(), &host.setting)?;
+        let executor = self.host.run_blocking(move |host| {
+            let mut launch = launch::spec(&task, &work, image.as_deref(), &host.setting)?;
             launch.fence_at = task.exclusive.then(|| fence_at.borrow().unwrap_or_default());
             task.ports.values().try_for_each(|port| ensure_free(*port, &host.setting))?;
             let dir = host.data_dir.task(task.uid);
@@ -105,9 +106,9 @@ impl Attempt {
         Ok((executor.await.doing("start an executor")??, slot))
     }
 
-    async fn image(&self, work: &Work) -> Result<Option<Held>, Failure> {
+    async fn image(&self, work: &Work) -> Result<Option<HeldImage>, Failure> {
         let (images, Some(name)) = (&self.host.images, &work.template.image) else { return Ok(None) };
-        if let Some(problem) = self.host.doctor.container_problem() {
+        if let Some(problem) = self.monitor.container_problem() {
             return Err(Failure::new(Ending::RuntimeError, format!("cannot run containers: {problem}")));
         }
         if let Some(held) = work.image_digest.as_ref().and_then(|digest| images.find(name, digest)) {

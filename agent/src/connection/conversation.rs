@@ -9,8 +9,8 @@ use tokio::{
     time::{Instant, MissedTickBehavior, interval, timeout},
 };
 
-use super::{Broken, outbox::Outbox, shelf::Shelf, wire::Wire};
-use crate::{fence, servers::Servers, worker::Worker};
+use super::{Broken, outbox::Outbox, servers::Servers, shelf::Shelf, wire::Wire};
+use crate::{linux::clock, worker::Worker};
 
 pub const HEARTBEATS_PER_TIMEOUT: u32 = 6;
 
@@ -103,7 +103,7 @@ impl<'a> Conversation<'a> {
             return Err("the server does not answer".into());
         }
         self.unanswered_heartbeats += 1;
-        Ok(Up::Heartbeat { sent: fence::now() })
+        Ok(Up::Heartbeat { sent: clock::since_boot() })
     }
 
     async fn speak(&mut self, urgent: Vec<Up>) -> Result<(), Broken> {

@@ -2,6 +2,7 @@
 
 mod conversation;
 mod outbox;
+mod servers;
 mod shelf;
 mod wire;
 
@@ -10,15 +11,13 @@ use std::{convert::Infallible, error, time::Duration};
 use protocol::link::{Down, Hello, Up};
 use tokio::time::{Instant, timeout};
 
+pub use self::servers::Servers;
 use self::{
     conversation::{Conversation, HEARTBEATS_PER_TIMEOUT},
+    servers::DIAL_TIMEOUT,
     wire::Wire,
 };
-use crate::{
-    Error,
-    servers::{DIAL_PATIENCE, Servers},
-    worker::Worker,
-};
+use crate::{error::Error, worker::Worker};
 
 /// A connection that breaks sooner counts as a refusal, so the pauses between attempts keep growing.
 const SHORTEST_GOOD_CONNECTION: Duration = Duration::from_secs(2);
@@ -31,7 +30,7 @@ pub async fn keep_connected(
     hello: &Hello,
     mut worker: Worker,
 ) -> Result<Infallible, Error> {
-    let mut health = worker.host.doctor.health.subscribe();
+    let mut health = worker.monitor.health.subscribe();
     let mut refused_since = None;
     loop {
         let (server, socket) = servers.find_leader().await;
@@ -41,7 +40,7 @@ pub async fn keep_connected(
             seen_version: worker.seen_version(),
             ..hello.clone()
         };
-        let greeting = timeout(DIAL_PATIENCE, greet(&mut wire, &hello)).await;
+        let greeting = timeout(DIAL_TIMEOUT, greet(&mut wire, &hello)).await;
         let complaint = match greeting.unwrap_or_else(|_| Err("no answer".into())) {
             Ok(Down::Welcome { agent_timeout, paced }) => {
                 tracing::info!(server, agent = hello.name, "joined");

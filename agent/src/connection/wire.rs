@@ -9,8 +9,7 @@ use protocol::{
 };
 use tokio_tungstenite::tungstenite::Message;
 
-use super::Broken;
-use crate::servers::Socket;
+use super::{Broken, servers::Socket};
 
 pub struct Wire {
     socket: Socket,

@@ -16,16 +16,12 @@ use nix::{
 };
 use rustix::fs::{Mode, OFlags};
 
-use super::{mounts, spawn};
-use crate::{launch::User, task_dir::TaskDir};
-
-const WORK: &str = "work";
-const TMP: &str = "tmp";
-
-/// Programs put sockets in `TMPDIR`, and a socket's path has at most 107 bytes. So it leads through a link,
-/// in the first of these places that the agent can write to.
-const LINK_PLACES: [&str; 2] = ["/run", "/tmp"];
-const LINK_ID_CHARS: usize = 12;
+use super::{mounts, process::user::join_groups};
+use crate::contract::{
+    home_dir::{TMP, WORK, links},
+    launch_spec::User,
+    task_dir::TaskDir,
+};
 
 pub struct Home {
     /// With its links resolved.
@@ -62,7 +58,7 @@ impl Home {
     /// for this task alone, by one that holds nothing but the way to its own.
     fn clear_way(&self, user: &User) -> io::Result<()> {
         // `access` goes by the real user.
-        spawn::join_groups(user)?;
+        join_groups(user)?;
         unistd::setresuid(Uid::from_raw(user.uid), Uid::effective(), Uid::effective())?;
         let is_closed = |path: &&Path| unistd::access(*path, AccessFlags::X_OK).is_err();
         let Some(closed) = self.path.ancestors().take_while(is_closed).last() else { return Ok(()) };
@@ -76,23 +72,5 @@ impl Home {
         // Otherwise a file could not be renamed from here to `TMPDIR`, which would be another mount.
         let how = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         Ok(unistd::fchdir(rustix::fs::open(self.path.join(WORK), how, Mode::empty())?)?)
-    }
-}
-
-/// The name ends as the task's directory does, so the link is found again after its executor has died.
-fn links(dir: &TaskDir) -> impl Iterator<Item = PathBuf> {
-    let name = dir.0.file_name().unwrap_or_default().to_string_lossy();
-    let id = name[name.ceil_char_boundary(name.len().saturating_sub(LINK_ID_CHARS))..].to_owned();
-    LINK_PLACES.into_iter().map(move |place| Path::new(place).join(format!("muster-{id}")))
-}
-
-/// Removes the link, and the directories in which the task has left nothing. The rest is the agent's job.
-pub fn tidy(dir: &TaskDir) {
-    let is_ours = |target: PathBuf| target.parent().and_then(Path::file_name) == dir.0.file_name();
-    if let Some(link) = links(dir).find(|link| fs::read_link(link).is_ok_and(is_ours)) {
-        drop(fs::remove_file(link));
-    }
-    for name in [WORK, TMP] {
-        drop(fs::remove_dir(dir.scratch().join(name)));
     }
 }

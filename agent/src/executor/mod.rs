@@ -1,20 +1,13 @@
 //! The process that supervises one task at a time. It has one thread, and outlives the agent.
 
-mod checker;
+mod command;
 mod container;
-mod exec;
-mod exit;
-pub(crate) mod home;
-mod inherited;
-mod init;
-mod launching;
+mod fork_server;
+mod home;
 mod mounts;
-mod nursery;
-mod readiness;
+mod process;
 mod spawn;
 mod sys;
-pub(crate) mod tree;
-mod usage;
 mod watch;
 
 use std::io::{self, BufReader};
@@ -22,23 +15,24 @@ use std::io::{self, BufReader};
 use nix::{sys::prctl, unistd};
 use protocol::link::End;
 
+use self::process::{exit, tree};
+pub use crate::contract::SUBCOMMAND;
 use crate::{
-    cgroup::OomWatch,
-    failure::{Doing, Failure},
-    fence,
-    journal::{self, Claim, Line},
-    launch::Launch,
-    task_dir::TaskDir,
+    contract::{
+        failure::{Doing, Failure},
+        home_dir,
+        journal::{self, Claim, Line},
+        launch_spec::LaunchSpec,
+        task_dir::TaskDir,
+    },
+    linux::{cgroup::OomWatch, clock},
 };
-
-/// The agent runs its own binary with this argument alone. The binary must then call [`run`].
-pub const SUBCOMMAND: &str = "executor";
 
 /// Forks an executor for each request on standard input.
 ///
 /// An error leaves the journal without an ending, which the agent reports as the infrastructure's fault.
 pub fn run() -> io::Result<()> {
-    let Some(mut request) = nursery::await_birth()? else { return Ok(()) };
+    let Some(mut request) = fork_server::await_birth()? else { return Ok(()) };
     // A session of its own keeps the terminal's signals away, and lets the agent find what it leaves.
     let pid = unistd::setsid()?.as_raw();
     // Whatever the task orphans becomes a child of this process, so nothing can slip away.
@@ -46,10 +40,10 @@ pub fn run() -> io::Result<()> {
     let start_time =
         procfs::process::Process::myself().and_then(|me| me.stat()).map_err(io::Error::other)?.starttime;
     loop {
-        let launch: Launch = serde_json::from_reader(BufReader::new(request.launch))?;
+        let launch: LaunchSpec = serde_json::from_reader(BufReader::new(request.launch))?;
         let claim = Claim { boot_id: launch.boot_id, pid, start_time, cgroup: launch.cgroup.clone() };
         if !launch.is_plain() {
-            nursery::renounce_others()?;
+            fork_server::renounce_others()?;
             return serve(&request.dir, &launch, claim);
         }
         serve(&request.dir, &launch, claim)?;
@@ -57,12 +51,12 @@ pub fn run() -> io::Result<()> {
         if exit::reap_all() {
             return Ok(());
         }
-        let Some(next) = nursery::await_another()? else { return Ok(()) };
+        let Some(next) = fork_server::await_another()? else { return Ok(()) };
         request = next;
     }
 }
 
-fn serve(dir: &TaskDir, launch: &Launch, claim: Claim) -> io::Result<()> {
+fn serve(dir: &TaskDir, launch: &LaunchSpec, claim: Claim) -> io::Result<()> {
     let mut journal = journal::Writer::create(dir)?;
     journal.write(&Line::Claimed(claim))?;
     let end = match see_through(dir, launch, &mut journal) {
@@ -72,13 +66,13 @@ fn serve(dir: &TaskDir, launch: &Launch, claim: Claim) -> io::Result<()> {
             failure.into()
         }
     };
-    home::tidy(dir);
+    home_dir::tidy(dir);
     journal.write(&Line::Ended(end))
 }
 
-fn see_through(dir: &TaskDir, launch: &Launch, journal: &mut journal::Writer) -> Result<End, Failure> {
-    if launch.fence_at.is_some_and(|at| at <= fence::now()) {
-        return Err(fence::failure());
+fn see_through(dir: &TaskDir, launch: &LaunchSpec, journal: &mut journal::Writer) -> Result<End, Failure> {
+    if launch.fence_at.is_some_and(|at| at <= clock::since_boot()) {
+        return Err(watch::fenced());
     }
     launch.cgroup.create(launch.limits).doing("make the task's cgroup")?;
     let oom = OomWatch::start(&launch.cgroup, launch.limits.memory).doing("watch the task's memory")?;

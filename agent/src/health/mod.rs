@@ -3,7 +3,6 @@
 
 mod streak;
 mod trial;
-mod watchdog;
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -14,29 +13,38 @@ use crds::{Chain, Ending, Link, Reason, Runtime};
 use protocol::link::Health;
 use tokio::{sync::watch, task::spawn_blocking, time::sleep};
 
+pub use self::streak::Run;
 use self::streak::Streak;
-pub use self::{
-    streak::Run,
-    watchdog::{Wait, Watchdog},
+use crate::{
+    host::{Host, watchdog::Wait},
+    linux::disk,
 };
-use crate::{disk, host::Host};
 
 const DISK_INTERVAL: Duration = Duration::from_secs(2);
 /// A runtime that stays broken is tried less and less often, down to this.
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
-#[derive(Default)]
-pub struct Doctor {
+pub struct HealthMonitor {
+    host: Arc<Host>,
     /// What the server is told: the diagnosis, unless the watchdog has worse news.
     pub health: watch::Sender<Health>,
-    pub watchdog: Watchdog,
     diagnosis: Mutex<Health>,
-    /// Held during an examination. It has the time at which the last one began.
-    examining: tokio::sync::Mutex<Option<Instant>>,
+    /// Held during a check. It has the time at which the last one began.
+    checking: tokio::sync::Mutex<Option<Instant>>,
     streaks: Mutex<[Streak; 2]>,
 }
 
-impl Doctor {
+impl HealthMonitor {
+    pub fn new(host: Arc<Host>) -> Arc<Self> {
+        Arc::new(Self {
+            host,
+            health: watch::Sender::default(),
+            diagnosis: Mutex::default(),
+            checking: tokio::sync::Mutex::default(),
+            streaks: Mutex::default(),
+        })
+    }
+
     pub fn container_problem(&self) -> Option<String> {
         self.health.borrow().container_problem.clone()
     }
@@ -62,21 +70,21 @@ impl Doctor {
     }
 
     /// Takes in how a task ended. If that points at the machine, this returns once the health is up to date.
-    pub async fn hear(&self, host: &Arc<Host>, run: &Run, runtime: Runtime, ending: Ending, message: &str) {
+    pub async fn record_ending(&self, run: &Run, runtime: Runtime, ending: Ending, message: &str) {
         let streak = usize::from(runtime == Runtime::Container);
         self.streaks()[streak].record(run, ending, message, Instant::now());
         if matches!(ending, Ending::RuntimeError | Ending::DiskFailure) {
             tokio::select! {
                 biased;
                 _ = self.until_stuck() => {}
-                () = self.examine(host) => {}
+                () = self.check() => {}
             }
         }
     }
 
     /// Returns when the data directory has been wiped, which calls for a fresh start.
-    pub async fn attend(&self, host: &Arc<Host>) {
-        // Apart from the examinations, which can hang themselves.
+    pub async fn run_until_wiped(&self) {
+        // Apart from the checks, which can hang themselves.
         let watch_for_hangs = async {
             loop {
                 sleep(DISK_INTERVAL).await;
@@ -84,12 +92,13 @@ impl Doctor {
             }
         };
         tokio::select! {
-            () = self.examine_until_wiped(host) => {}
+            () = self.check_until_wiped() => {}
             () = watch_for_hangs => {}
         }
     }
 
-    async fn examine_until_wiped(&self, host: &Arc<Host>) {
+    async fn check_until_wiped(&self) {
+        let host = &self.host;
         let (mut pause, mut due) = (DISK_INTERVAL, Instant::now());
         while probe_disk(host, |host| host.data_dir.is_wiped()).await != Some(true) {
             sleep(DISK_INTERVAL).await;
@@ -99,24 +108,24 @@ impl Doctor {
                 pause = DISK_INTERVAL;
             }
             if was_disk || disk_trouble(host, 1).await.is_some() {
-                self.examine(host).await;
+                self.check().await;
             } else if health != Health::default() && due <= Instant::now() {
-                self.examine(host).await;
+                self.check().await;
                 (due, pause) = (Instant::now() + pause, LONGEST_PAUSE.min(pause * 2));
             }
         }
     }
 
-    /// Those who ask while one examination is under way share the next.
-    pub async fn examine(&self, host: &Arc<Host>) {
+    /// Those who ask while one check is under way share the next.
+    pub async fn check(&self) {
         let asked = Instant::now();
-        let mut last_began = self.examining.lock().await;
+        let mut last_began = self.checking.lock().await;
         if last_began.is_some_and(|began| began > asked) {
             return;
         }
         let began = Instant::now();
         let before = self.diagnosis().clone();
-        let mut diagnosis = self.diagnose(host, &before).await;
+        let mut diagnosis = self.diagnose(&before).await;
         // The free bytes in a message change all the time, and are not worth a write each.
         if diagnosis.reasons.to_string() == before.reasons.to_string() {
             diagnosis.reasons = before.reasons;
@@ -130,7 +139,7 @@ impl Doctor {
     pub fn publish(&self) {
         let diagnosis = self.diagnosis();
         let mut health = diagnosis.clone();
-        let overdue = self.watchdog.overdue(Instant::now());
+        let overdue = self.host.watchdog.overdue(Instant::now());
         if let Some((wait, _)) = overdue {
             health.reasons = Chain::from(wait.complaint()).under(Reason::AgentUnhealthy, "");
         }
@@ -148,7 +157,8 @@ impl Doctor {
         self.health.send_replace(health);
     }
 
-    async fn diagnose(&self, host: &Arc<Host>, before: &Health) -> Health {
+    async fn diagnose(&self, before: &Health) -> Health {
+        let host = &self.host;
         let unhealthy = |cause, message: String| Health {
             reasons: Chain::from(Link::new(cause, message)).under(Reason::AgentUnhealthy, ""),
             container_problem: before.container_problem.clone(),
@@ -185,7 +195,7 @@ async fn probe_disk<T: Send + 'static>(
     host: &Arc<Host>,
     probe: impl FnOnce(&Host) -> T + Send + 'static,
 ) -> Option<T> {
-    let _waiting = host.doctor.watchdog.begin(Wait::Disk, None);
+    let _waiting = host.watchdog.begin(Wait::Disk, None);
     let host = host.clone();
     spawn_blocking(move || probe(&host)).await.ok()
 }

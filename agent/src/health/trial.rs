@@ -9,11 +9,11 @@ use tokio::sync::watch;
 use uuid::Uuid;
 
 use crate::{
-    disk::remove_tree,
-    failure::{Doing, Failure},
+    contract::failure::{Doing, Failure},
     host::Host,
     images::Image,
-    launch::Launch,
+    launch,
+    linux::disk::remove_tree,
     supervise::Prepared,
 };
 
@@ -31,7 +31,7 @@ pub async fn run(host: &Arc<Host>, runtime: Runtime) -> Option<String> {
     }
     let uid = Uuid::new_v4();
     let outcome = attempt(host, uid, is_container.then(Image::default)).await;
-    drop(host.chore(move |host| remove_tree(&host.data_dir.trial(uid).0)).await);
+    drop(host.run_blocking(move |host| remove_tree(&host.data_dir.trial(uid).0)).await);
     let advice = if is_container {
         " (containers need Linux 5.10, and a data directory that overlayfs can write to)"
     } else {
@@ -44,18 +44,18 @@ pub async fn run(host: &Arc<Host>, runtime: Runtime) -> Option<String> {
 }
 
 async fn attempt(host: &Arc<Host>, uid: Uuid, image: Option<Image>) -> Result<(), Failure> {
-    let start = host.chore(move |host| {
+    let start = host.run_blocking(move |host| {
         let (task, mut work) =
             (Assignment { uid, name: "trial".into(), ..Assignment::default() }, Work::default());
         work.template.command = vec!["/dev/null/absent".into()];
-        let launch = Launch::new(&task, &work, image.as_ref(), &host.setting)?;
+        let launch = launch::spec(&task, &work, image.as_ref(), &host.setting)?;
         let prepared = Prepared::new(host.data_dir.trial(uid), &launch);
         prepared.and_then(|prepared| prepared.start(&host.nursery)).doing("start an executor")
     });
     let executor = start.await.doing("start an executor")??;
     executor.relay_until_exit(watch::channel(None).1).await;
     let conclusion =
-        host.chore(move |host| executor.conclude(host.setting.boot_id, host.setting.cgroup_of(uid)));
+        host.run_blocking(move |host| executor.conclude(host.setting.boot_id, host.setting.cgroup_of(uid)));
     match conclusion.await.doing("conclude a trial")?.end.cause {
         Cause::Observed { ending, message } => Err(Failure::new(ending, message)),
         Cause::Stopped => Ok(()),

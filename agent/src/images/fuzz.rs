@@ -9,7 +9,8 @@ use crds::Ending;
 use tar::{EntryType, Header};
 use walkdir::WalkDir;
 
-use super::{overlay, unpack::unpack};
+use super::unpack::unpack;
+use crate::linux::overlay;
 
 const MAX_LAYERS: usize = 3;
 
@@ -36,7 +37,7 @@ fn layers() {
             }
             beneath.push(beneath.len().to_string());
             fs::rename(scratch.join(overlay::UPPER), layers.join(&beneath[beneath.len() - 1])).unwrap();
-            crate::disk::remove_tree(&scratch);
+            crate::linux::disk::remove_tree(&scratch);
         }
         assert_eq!(describe(&outside), before);
         let beside = fs::read_dir(&home).unwrap().map(|entry| entry.unwrap().path());

@@ -7,8 +7,10 @@ use nix::sys::signal::Signal;
 use ring::digest;
 use serde::{Deserialize, Serialize};
 
-use super::overlay::MAX_LAYERS;
-use crate::{failure::Failure, launch::DEFAULT_PATH, machine};
+use crate::{
+    contract::{failure::Failure, launch_spec::DEFAULT_PATH},
+    linux::{machine, overlay::MAX_LAYERS},
+};
 
 pub const MEDIA_TYPES: &str = "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, \
      application/vnd.docker.distribution.manifest.list.v2+json, application/vnd.docker.distribution.manifest.v2+json";

@@ -1,4 +1,4 @@
-//! Fetches what the shelf lacks of one image.
+//! Fetches what the image store lacks of one image.
 //!
 //! A manifest can name any digest, so a layer that is on disk is not simply handed over. A registry that has
 //! sent its bytes is asked whether this repository has it too. Any other registry could lie, and has to send them.
@@ -12,14 +12,12 @@ use tokio::{
 };
 
 use super::{
-    download::Download,
     manifest::{self, Descriptor, Digest, Image, Manifest},
-    registry,
-    session::Session,
-    shelf::{Lease, Shelf},
+    registry::{self, RepositoryClient},
+    store::{Download, ImageStore, LayerGuard},
     unpack::unpack,
 };
-use crate::failure::{Doing, Failure};
+use crate::contract::failure::{Doing, Failure};
 
 const CONCURRENT_DOWNLOADS: usize = 3;
 /// An index can list further indexes.
@@ -35,27 +33,27 @@ struct Wanted {
 }
 
 pub async fn pull(
-    shelf: &Arc<Shelf>,
-    from: &Session,
+    store: &Arc<ImageStore>,
+    from: &RepositoryClient,
     digest: &Digest,
     id: &str,
-) -> Result<(Arc<Image>, Lease), Failure> {
+) -> Result<(Arc<Image>, LayerGuard), Failure> {
     let (config, blobs) = for_this_machine(from, digest).await?;
     let image = Arc::new(Image::new(&blobs, registry::document(from, "blobs", &config.digest).await?)?);
-    let lease = shelf.lease(image.layers.clone());
+    let guard = store.hold(image.layers.clone());
     let source = &from.name.registry;
 
     // Turns are taken lowest first, so pulls that share layers wait for each other and never in a circle.
     let mut wanted = Vec::new();
     for (position, (id, blob)) in image.layers.iter().cloned().zip(blobs).enumerate() {
-        let turn = shelf.turn_at(source, &id).lock_owned().await;
-        let turn = (!shelf.has_layer_from(source, &id)).then_some(turn);
+        let turn = store.turn_at(source, &id).lock_owned().await;
+        let turn = (!store.has_layer_from(source, &id)).then_some(turn);
         wanted.push(Wanted { position, id, blob, turn });
     }
 
     // Each layer is unpacked as soon as those beneath it are, so it stays whatever becomes of those above.
     let (sender, mut arrivals) = mpsc::unbounded_channel();
-    let fetches: Vec<_> = wanted.into_iter().map(|layer| fetch(shelf, from, layer)).collect();
+    let fetches: Vec<_> = wanted.into_iter().map(|layer| fetch(store, from, layer)).collect();
     let fetch_all = async move {
         let mut fetches = stream::iter(fetches).buffered(CONCURRENT_DOWNLOADS);
         while let Some(fetched) = fetches.next().await {
@@ -71,12 +69,12 @@ pub async fn pull(
         while let Some(fetched) = arrivals.recv().await {
             let Some((layer, download)) = fetched? else { continue };
             // The work goes on if this future is dropped, so it holds all that it relies on.
-            let lease = shelf.lease(image.layers.clone());
-            let (shelf, image, source) = (shelf.clone(), image.clone(), source.clone());
+            let guard = store.hold(image.layers.clone());
+            let (store, image, source) = (store.clone(), image.clone(), source.clone());
             let work = spawn_blocking(move || {
-                let _held = (layer.turn, lease);
-                store(&shelf, download, &layer.id, &image.layers[..layer.position])?;
-                shelf.add_source(&source, &layer.id).doing("store a layer")
+                let _held = (layer.turn, guard);
+                unpack_into(&store, download, &layer.id, &image.layers[..layer.position])?;
+                store.add_source(&source, &layer.id).doing("store a layer")
             });
             work.await.doing("unpack a layer")??;
         }
@@ -86,12 +84,15 @@ pub async fn pull(
         stored = store_all => stored?,
         never = fetch_all => never,
     }
-    shelf.add_image(id, &image, &from.requester).doing("record the image")?;
-    Ok((image, lease))
+    store.add_image(id, &image, &from.requester).doing("record the image")?;
+    Ok((image, guard))
 }
 
 /// The configuration and the layers.
-async fn for_this_machine(from: &Session, digest: &Digest) -> Result<(Descriptor, Vec<Descriptor>), Failure> {
+async fn for_this_machine(
+    from: &RepositoryClient,
+    digest: &Digest,
+) -> Result<(Descriptor, Vec<Descriptor>), Failure> {
     let mut digest = digest.clone();
     for _ in 0..MAX_INDEX_DEPTH {
         match registry::document(from, "manifests", &digest).await? {
@@ -106,23 +107,27 @@ async fn for_this_machine(from: &Session, digest: &Digest) -> Result<(Descriptor
 }
 
 /// `None` if the layer on disk may be used as it is.
-async fn fetch(shelf: &Shelf, from: &Session, layer: Wanted) -> Result<Option<(Wanted, Download)>, Failure> {
+async fn fetch(
+    store: &ImageStore,
+    from: &RepositoryClient,
+    layer: Wanted,
+) -> Result<Option<(Wanted, Download)>, Failure> {
     if layer.turn.is_none() && registry::offers(from, &layer.blob.digest).await? {
         return Ok(None);
     }
     // With the repository in the key, no other can finish this download by supplying only its end.
     let key = format!("{}/{} {}", from.name.registry, from.name.repository, layer.id);
-    let download = shelf.downloads.take(key, &layer.blob.digest, &shelf.partial()).doing("store a layer")?;
+    let download = store.downloads.take(key, &layer.blob.digest, &store.partial()).doing("store a layer")?;
     let download = registry::complete(from, &layer.blob, download).await?;
     Ok(Some((layer, download)))
 }
 
-fn store(shelf: &Shelf, download: Download, id: &str, beneath: &[String]) -> Result<(), Failure> {
+fn unpack_into(store: &ImageStore, download: Download, id: &str, beneath: &[String]) -> Result<(), Failure> {
     let blob = download.into_file().doing("read a layer")?;
-    if shelf.cache().has_layer(id) {
+    if store.cache().has_layer(id) {
         return Ok(());
     }
-    let scratch = shelf.scratch().doing("make room for a layer")?;
-    unpack(blob, &shelf.layers(), beneath, &scratch.0)?;
-    shelf.add_layer(id, &scratch).doing("store a layer")
+    let scratch = store.scratch().doing("make room for a layer")?;
+    unpack(blob, &store.layers(), beneath, &scratch.0)?;
+    store.add_layer(id, &scratch).doing("store a layer")
 }

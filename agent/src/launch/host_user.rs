@@ -7,19 +7,14 @@ use nix::{
     errno::Errno,
     unistd::{self, AccessFlags, Gid, Group, Uid},
 };
-use serde::{Deserialize, Serialize};
 
-use crate::failure::{Doing, Failure};
+use crate::contract::{
+    failure::{Doing, Failure},
+    launch_spec::User,
+};
 
 /// The kernel's overflow id, which is `nobody` on nearly every system.
 const NOBODY: u32 = 65534;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct User {
-    pub uid: u32,
-    pub gid: u32,
-    pub groups: Vec<u32>,
-}
 
 #[derive(Clone)]
 pub struct Account {

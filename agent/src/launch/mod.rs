@@ -8,28 +8,26 @@ use std::{
     collections::BTreeMap,
     net::{IpAddr, SocketAddr},
     path::{Path, PathBuf},
-    time::Duration,
 };
 
-use crds::{Binary, CPU, DISK, Ending, HealthCheck, MEMORY, Mount, TaskTemplate};
+use crds::{CPU, DISK, Ending, HealthCheck, MEMORY, Mount, TaskTemplate};
 use protocol::link::{Assignment, Work};
-use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use self::variables::Variables;
 pub use self::{
-    host_user::{Account, HostUsers, User},
-    policy::{HostPath, Policy},
-    variables::look_up,
+    host_user::{Account, HostUsers},
+    policy::Policy,
 };
 use crate::{
-    cgroup::{Cgroup, Limits},
-    failure::Failure,
+    contract::{
+        failure::Failure,
+        inputs::look_up,
+        launch_spec::{Check, Command, Container, Content, LaunchSpec, Place, Probe},
+    },
     images::Image,
+    linux::cgroup::{Cgroup, Limits},
 };
-
-/// For an image that sets no `PATH`, and an agent that has none.
-pub const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// A message has to have room left for what happened.
 const MAX_NAME_CHARS: usize = 200;
@@ -60,132 +58,50 @@ impl Setting {
     }
 }
 
-/// It holds secrets, so it is never written to disk or to a log.
-#[derive(Serialize, Deserialize)]
-pub struct Launch {
-    pub command: Command,
-    pub env: BTreeMap<String, String>,
-    pub working_dir: Option<String>,
-    pub place: Place,
-    /// Containers gain no privileges in any case.
-    pub no_new_privileges: bool,
-    pub cgroup: Cgroup,
-    pub limits: Limits,
-    pub timeout: Option<Duration>,
-    pub stop_grace_period: Duration,
-    pub check: Option<Check>,
-    /// For an exclusive task, when its first lease ends, as time since boot.
-    pub fence_at: Option<Duration>,
-    pub boot_id: Uuid,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Command {
-    pub argv: Vec<String>,
-    /// The program as it was written, which messages use, because a variable in it could be a secret.
-    pub name: String,
-}
-
-#[derive(Serialize, Deserialize)]
-pub enum Place {
-    /// With `None`, as the agent's own user.
-    Host(Option<User>),
-    Container(Box<Container>),
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Container {
-    pub layers_dir: PathBuf,
-    /// Lowest first.
-    pub layers: Vec<String>,
-    /// `USER` or `USER:GROUP`, as the image's files define them. Empty for root.
-    pub user: String,
-    pub hostname: String,
-    pub ip: IpAddr,
-    pub mounts: BTreeMap<PathBuf, Content>,
-    pub allowed_host_paths: Vec<HostPath>,
-    pub devices: Vec<PathBuf>,
-    /// Directories that the image expects to find.
-    pub volumes: Vec<String>,
-    /// What the command gets in place of SIGTERM.
-    pub stop_signal: i32,
-}
-
-#[derive(Serialize, Deserialize)]
-pub enum Content {
-    Files(BTreeMap<String, Binary>),
-    Host { path: PathBuf, read_only: bool },
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Check {
-    pub probe: Probe,
-    pub interval: Duration,
-    pub failures: u32,
-    pub start_period: Duration,
-}
-
-#[derive(Serialize, Deserialize)]
-pub enum Probe {
-    Tcp(SocketAddr),
-    Http(SocketAddr, String),
-    Command(Command),
-}
-
-impl Launch {
-    /// Whether it can share an executor with the tasks before and after it. A health checker and a container's
-    /// first process keep a copy of the executor's memory, where earlier tasks' secrets would linger. A process
-    /// of root's, or of the agent's own user, could change the executor's limits for those that follow.
-    pub fn is_plain(&self) -> bool {
-        matches!(&self.place, Place::Host(Some(user)) if user.uid != 0) && self.check.is_none()
-    }
-
-    pub fn new(
-        task: &Assignment,
-        work: &Work,
-        image: Option<&Image>,
-        setting: &Setting,
-    ) -> Result<Self, Failure> {
-        let template = &work.template;
-        let mut base = image.map_or_else(|| [("PATH".into(), setting.path.clone())].into(), Image::variables);
-        let cpu_millis =
-            template.reservation().units().find(|it| it.0 == CPU).map_or(0, |(_, millis)| millis);
-        base.entry("MUSTER_CPUS".into()).or_insert_with(|| cpu_millis.div_ceil(1000).max(1).to_string());
-        let mut variables = Variables::new(base, task, work, setting)?;
-        let command = command(template, image, &mut variables)?;
-        let check =
-            template.health_check.as_ref().map(|it| check(it, task, setting, &mut variables)).transpose()?;
-        let place = match image {
-            Some(image) => Place::Container(container(task, work, image, setting)?.into()),
-            None => {
-                let (Account { user, name, home }, is_other) =
-                    setting.policy.users.choose(template.user.as_deref())?;
-                variables.fill_in("USER", Some(name));
-                variables.fill_in("HOME", home);
-                Place::Host(is_other.then_some(user))
-            }
-        };
-        let given = |name| template.resources.units().find(|it| it.0 == name).map(|(_, units)| units);
-        Ok(Self {
-            command,
-            env: variables.values,
-            working_dir: template.working_dir.clone().or_else(|| image.map(Image::working_dir)),
-            place,
-            no_new_privileges: setting.policy.no_new_privileges,
-            cgroup: setting.cgroup_of(task.uid),
-            limits: Limits {
-                memory: given(MEMORY),
-                cpu_millis,
-                processes: setting.max_processes,
-                disk: given(DISK),
-            },
-            timeout: template.timeout.as_ref().map(crds::Duration::get),
-            stop_grace_period: template.stop_grace_period(),
-            check,
-            fence_at: None,
-            boot_id: setting.boot_id,
-        })
-    }
+pub fn spec(
+    task: &Assignment,
+    work: &Work,
+    image: Option<&Image>,
+    setting: &Setting,
+) -> Result<LaunchSpec, Failure> {
+    let template = &work.template;
+    let mut base = image.map_or_else(|| [("PATH".into(), setting.path.clone())].into(), Image::variables);
+    let cpu_millis = template.reservation().units().find(|it| it.0 == CPU).map_or(0, |(_, millis)| millis);
+    base.entry("MUSTER_CPUS".into()).or_insert_with(|| cpu_millis.div_ceil(1000).max(1).to_string());
+    let mut variables = Variables::new(base, task, work, setting)?;
+    let command = command(template, image, &mut variables)?;
+    let check =
+        template.health_check.as_ref().map(|it| check(it, task, setting, &mut variables)).transpose()?;
+    let place = match image {
+        Some(image) => Place::Container(container(task, work, image, setting)?.into()),
+        None => {
+            let (Account { user, name, home }, is_other) =
+                setting.policy.users.choose(template.user.as_deref())?;
+            variables.fill_in("USER", Some(name));
+            variables.fill_in("HOME", home);
+            Place::Host(is_other.then_some(user))
+        }
+    };
+    let given = |name| template.resources.units().find(|it| it.0 == name).map(|(_, units)| units);
+    Ok(LaunchSpec {
+        command,
+        env: variables.values,
+        working_dir: template.working_dir.clone().or_else(|| image.map(Image::working_dir)),
+        place,
+        no_new_privileges: setting.policy.no_new_privileges,
+        cgroup: setting.cgroup_of(task.uid),
+        limits: Limits {
+            memory: given(MEMORY),
+            cpu_millis,
+            processes: setting.max_processes,
+            disk: given(DISK),
+        },
+        timeout: template.timeout.as_ref().map(crds::Duration::get),
+        stop_grace_period: template.stop_grace_period(),
+        check,
+        fence_at: None,
+        boot_id: setting.boot_id,
+    })
 }
 
 /// As in Kubernetes: `command` replaces the image's entrypoint and its command, and `args` only the latter.

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use crds::{Binary, Ending, InputKind, Reference};
+use crds::{Binary, InputKind, Reference};
 use protocol::link::{Assignment, Work};
 
 use super::Setting;
-use crate::failure::Failure;
+use crate::contract::{failure::Failure, inputs::look_up};
 
 /// Linux's usual limit on a program's arguments and environment together. Without a bound, variables
 /// that each repeat the last could fill any memory.
@@ -15,19 +15,6 @@ const MAX_EXPANDED_BYTES: usize = 2 << 20;
 pub struct Variables {
     pub values: BTreeMap<String, String>,
     budget: usize,
-}
-
-/// The keys and values that a reference stands for. The controller places nothing whose inputs are
-/// missing, so one that is has only just been deleted, and the next attempt waits for it.
-pub fn look_up<'a>(work: &'a Work, reference: Reference) -> Result<Vec<(&'a String, &'a Binary)>, Failure> {
-    let input = work.inputs.iter().find(|input| input.kind == reference.kind && input.name == reference.name);
-    let values = input.and_then(|input| match reference.key {
-        Some(key) => Some(vec![input.values.get_key_value(key)?]),
-        None => Some(input.values.iter().collect()),
-    });
-    (values.or(reference.optional.then(Vec::new))).ok_or_else(|| {
-        Failure::new(Ending::Declined, format!("{reference} was deleted before the task started"))
-    })
 }
 
 impl Variables {

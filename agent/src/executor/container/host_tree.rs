@@ -13,12 +13,14 @@ use procfs::process::Process;
 use rustix::fs::{FileType, Mode, OFlags, ResolveFlags, StatVfsMountFlags, fstat, fstatvfs, open, openat2};
 
 use crate::{
+    contract::{
+        failure::{Doing, Failure},
+        host_path::HostPath,
+    },
     executor::{
         mounts::{self, DATA_ONLY},
         sys,
     },
-    failure::{Doing, Failure},
-    launch::HostPath,
 };
 
 const ONLY_LOCATE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);

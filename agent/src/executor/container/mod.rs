@@ -4,9 +4,10 @@
 //! The command is not the first process, because the kernel would shield it from its own signals.
 
 mod calls;
-mod cgroups;
+mod cgroup_view;
 mod confine;
 mod host_tree;
+mod init;
 mod root;
 mod seccomp;
 mod users;
@@ -21,20 +22,20 @@ use nix::{
 
 use self::users::Account;
 use super::{
-    init,
-    spawn::{self, Pipes},
+    command::{self, Pipes},
+    process::{setup_failure::give_up, user::become_user},
     sys,
 };
-use crate::{
+use crate::contract::{
     failure::{Doing, Failure},
-    launch::{Container, Launch, User},
+    launch_spec::{Container, LaunchSpec, User},
     task_dir::TaskDir,
 };
 
 /// Returns the id of the container's first process. When that is gone, so are all the others.
 pub fn start(
     dir: &TaskDir,
-    launch: &Launch,
+    launch: &LaunchSpec,
     container: &Container,
     pipes: Pipes,
     exit: PipeWriter,
@@ -46,16 +47,14 @@ pub fn start(
     let own_pipes = [&pipes.output, &pipes.failure, &pipes.checks, &exit].map(AsFd::as_fd);
     let Account { user, name, home } = (sys::close_all_but(&own_pipes).doing("close the executor's files"))
         .and_then(|()| build(dir, launch, container, &pipes.output))
-        .unwrap_or_else(|error| spawn::give_up(&pipes.failure, Err(error)));
+        .unwrap_or_else(|error| give_up(&pipes.failure, Err(error)));
     let env = [("HOME", &*home), ("HOSTNAME", &container.hostname), ("TMPDIR", root::TMP), ("USER", &name)];
     let prepare = || {
         // Exec drops them after all, but for those that the image has given the program's file.
         prctl::set_keepcaps(true).doing("keep capabilities")?;
         Ok(env.iter().map(|&(name, value)| (name.into(), value.into())).collect())
     };
-    let Ok((main, preparing)) = spawn::start_commands(launch, Some(&user), pipes, prepare) else {
-        process::exit(1)
-    };
+    let Ok((main, preparing)) = command::start(launch, Some(&user), pipes, prepare) else { process::exit(1) };
     // The command's own attempt fails alike, and is told.
     let _ = resemble_command(&user);
     drop(preparing);
@@ -65,7 +64,7 @@ pub fn start(
 /// Programs write to /proc/1/fd/1 to reach the log, which takes a first process that they may look into. It has
 /// no right that they lack, its memory holds only their own task, and its only other pipe is for their exit code.
 fn resemble_command(user: &User) -> nix::Result<()> {
-    spawn::become_user(user)?;
+    become_user(user)?;
     // A change of user clears this.
     prctl::set_pdeathsig(Signal::SIGKILL)?;
     prctl::set_dumpable(true)
@@ -74,13 +73,13 @@ fn resemble_command(user: &User) -> nix::Result<()> {
 /// Returns the command's user.
 fn build(
     dir: &TaskDir,
-    launch: &Launch,
+    launch: &LaunchSpec,
     container: &Container,
     output: &PipeWriter,
 ) -> Result<Account, Failure> {
     prctl::set_pdeathsig(Signal::SIGKILL).doing("tie the container to its executor")?;
     init::signals().thread_block().doing("block signals")?;
-    spawn::leave_executor(launch, output)?;
+    command::leave_executor(launch, output)?;
     let namespaces = CloneFlags::CLONE_NEWNS
         | CloneFlags::CLONE_NEWIPC
         | CloneFlags::CLONE_NEWUTS

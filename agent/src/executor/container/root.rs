@@ -17,13 +17,15 @@ use nix::{
     unistd::{dup2_stdin, pivot_root},
 };
 
-use super::{cgroups, host_tree::HostTree};
+use super::{cgroup_view, host_tree::HostTree};
 use crate::{
+    contract::{
+        failure::{Doing, Failure},
+        launch_spec::{Container, Content, LaunchSpec},
+        task_dir::TaskDir,
+    },
     executor::mounts::{DATA_ONLY, INERT, SEALED, mount_new, pick_up, put_down_sealed, restrict},
-    failure::{Doing, Failure},
-    images::overlay,
-    launch::{Container, Content, Launch},
-    task_dir::TaskDir,
+    linux::overlay,
 };
 
 pub const TMP: &str = "/tmp";
@@ -61,7 +63,7 @@ const HIDDEN: [&str; 12] = [
 /// `inspect` is called once the files are in place, while no path can lead out of them.
 pub fn build<T>(
     dir: &TaskDir,
-    launch: &Launch,
+    launch: &LaunchSpec,
     container: &Container,
     inspect: impl FnOnce() -> Result<T, Failure>,
 ) -> Result<T, Failure> {
@@ -73,7 +75,7 @@ pub fn build<T>(
         Content::Files(_) => Ok(None),
     });
     let host_trees = host_trees.collect::<Result<Vec<_>, _>>()?;
-    let cgroups = cgroups::View::pick_up(&launch.cgroup).doing("pick up the task's cgroup")?;
+    let cgroups = cgroup_view::View::pick_up(&launch.cgroup).doing("pick up the task's cgroup")?;
     let devices = container
         .devices
         .iter()
@@ -199,7 +201,7 @@ fn attach(target: &Path, content: &Content, tree: Option<HostTree>) -> io::Resul
     }
 }
 
-fn mount_kernel_views(cgroups: cgroups::View) -> io::Result<()> {
+fn mount_kernel_views(cgroups: cgroup_view::View) -> io::Result<()> {
     mount_new("proc", "/proc", INERT, "")?;
     mount_new("sysfs", "/sys", SEALED, "")?;
     cgroups.put_down()?;

@@ -7,9 +7,9 @@ use std::{
 
 use nix::errno::Errno;
 
-use crate::{
+use crate::contract::{
     failure::{Doing, Failure},
-    launch::User,
+    launch_spec::User,
 };
 
 const MAX_FILE_BYTES: u64 = 16 << 20;

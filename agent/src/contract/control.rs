@@ -1,0 +1,14 @@
+//! What the agent writes to a task's control pipe.
+
+/// What the agent can ask of an executor, as one byte on the control pipe.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(u8)]
+pub enum Order {
+    /// SIGTERM, and SIGKILL after the grace period.
+    Stop = 1,
+    /// SIGKILL now, also during a grace period.
+    Kill = 2,
+}
+
+/// On the control pipe, this is followed by the new end of the lease: nanoseconds since boot, in 8 bytes.
+pub const RENEWAL: u8 = 3;

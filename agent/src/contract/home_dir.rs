@@ -1,0 +1,35 @@
+//! The names in and around a process's own directory. Its executor makes them, and removes them at the end. If the
+//! executor has died, the agent does.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use super::task_dir::TaskDir;
+
+pub const WORK: &str = "work";
+pub const TMP: &str = "tmp";
+
+/// Programs put sockets in `TMPDIR`, and a socket's path has at most 107 bytes. So it leads through a link,
+/// in the first of these places that the agent can write to.
+const LINK_PLACES: [&str; 2] = ["/run", "/tmp"];
+const LINK_ID_CHARS: usize = 12;
+
+/// The name ends as the task's directory does, so the link is found again after its executor has died.
+pub fn links(dir: &TaskDir) -> impl Iterator<Item = PathBuf> {
+    let name = dir.0.file_name().unwrap_or_default().to_string_lossy();
+    let id = name[name.ceil_char_boundary(name.len().saturating_sub(LINK_ID_CHARS))..].to_owned();
+    LINK_PLACES.into_iter().map(move |place| Path::new(place).join(format!("muster-{id}")))
+}
+
+/// Removes the link, and the directories in which the task has left nothing. The rest is the agent's job.
+pub fn tidy(dir: &TaskDir) {
+    let is_ours = |target: PathBuf| target.parent().and_then(Path::file_name) == dir.0.file_name();
+    if let Some(link) = links(dir).find(|link| fs::read_link(link).is_ok_and(is_ours)) {
+        drop(fs::remove_file(link));
+    }
+    for name in [WORK, TMP] {
+        drop(fs::remove_dir(dir.scratch().join(name)));
+    }
+}

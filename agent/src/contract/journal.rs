@@ -1,0 +1,117 @@
+//! What an executor has done, as lines of JSON in its task's directory.
+//!
+//! Nothing is synced. A line can only be lost with the machine's boot, and then the Task is Lost anyway.
+//! The lines together fit in the disk block that the first one takes, so a disk that fills later loses none.
+
+use std::{
+    collections::BTreeSet,
+    fs::{self, File},
+    io::{self, Write},
+};
+
+use crds::{Ending, Link, Time};
+use jiff::Timestamp;
+use protocol::link::{Cause, End};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::task_dir::{TaskDir, append_private};
+use crate::linux::{cgroup::Cgroup, processes::Process};
+
+/// More would not fit in the block. The cgroup or the session leads to the others.
+pub const MAX_SURVIVORS: usize = 8;
+/// How many gaps in the output are noted as they begin, beside the note at the task's end.
+pub const MAX_GAPS: u32 = 4;
+
+/// An agent skips the lines that it does not know.
+#[derive(Serialize, Deserialize)]
+pub enum Line {
+    /// Written before the command is started. Without it, the attempt is known not to have begun.
+    Claimed(Claim),
+    Started(Start),
+    Unwritten(Unwritten),
+    /// Processes that outlived SIGKILL. The ending follows, and the agent waits for them.
+    Survivors(BTreeSet<Process>),
+    Ended(End),
+}
+
+/// Word of dropped output, for which the log had no room either. It is what comes next in the log from this
+/// offset, so a reader sees the same bytes whether or not they are written there later.
+#[derive(Serialize, Deserialize)]
+pub struct Unwritten {
+    pub offset: u64,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Start {
+    pub at: Time,
+    /// Whether the task has a health check.
+    pub is_checked: bool,
+}
+
+/// Names the task's cgroup, and the executor's session, which the task's processes are in unless they leave it.
+#[derive(Serialize, Deserialize)]
+pub struct Claim {
+    pub boot_id: Uuid,
+    pub pid: i32,
+    /// In clock ticks since boot. It tells the executor from a later process with its id.
+    pub start_time: u64,
+    pub cgroup: Cgroup,
+}
+
+pub struct Writer(File);
+
+impl Writer {
+    pub fn create(dir: &TaskDir) -> io::Result<Self> {
+        append_private(&dir.journal()).map(Self)
+    }
+
+    pub fn write(&mut self, line: &Line) -> io::Result<()> {
+        self.0.write_all((serde_json::to_string(line)? + "\n").as_bytes())
+    }
+}
+
+#[derive(Default)]
+pub struct Journal {
+    pub claim: Option<Claim>,
+    pub start: Option<Start>,
+    /// The latest.
+    pub unwritten: Option<Unwritten>,
+    pub survivors: Option<BTreeSet<Process>>,
+    pub end: Option<End>,
+    /// Whether a whole line makes no sense, so that what is absent here may yet have happened.
+    pub is_damaged: bool,
+}
+
+impl Journal {
+    /// A line that is still being written counts as not there.
+    pub fn read(dir: &TaskDir) -> io::Result<Self> {
+        let text = match fs::read(dir.journal()) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            other => other?,
+        };
+        let mut journal = Self::default();
+        for line in text.split_inclusive(|byte| *byte == b'\n') {
+            match serde_json::from_slice(line) {
+                Ok(Line::Claimed(claim)) => journal.claim = Some(claim),
+                Ok(Line::Started(start)) => journal.start = Some(start),
+                Ok(Line::Unwritten(note)) => journal.unwritten = Some(note),
+                Ok(Line::Survivors(survivors)) => journal.survivors = Some(survivors),
+                Ok(Line::Ended(end)) => journal.end = Some(end),
+                Err(_) => journal.is_damaged |= line.ends_with(b"\n"),
+            }
+        }
+        Ok(journal)
+    }
+}
+
+pub fn now() -> Time {
+    Time::whole_milliseconds(Timestamp::now())
+}
+
+/// An ending, as of now, of a task that has no exit code.
+pub fn ended(ending: Ending, message: String) -> End {
+    let message = Link::new(ending.cause(), message).message;
+    End { at: now(), exit_code: None, cause: Cause::Observed { ending, message } }
+}

@@ -1,0 +1,106 @@
+//! Exactly what an executor is to run. The agent writes it as JSON to a file in memory.
+
+use std::{
+    collections::BTreeMap,
+    net::{IpAddr, SocketAddr},
+    path::PathBuf,
+    time::Duration,
+};
+
+use crds::Binary;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::host_path::HostPath;
+use crate::linux::cgroup::{Cgroup, Limits};
+
+/// For an image that sets no `PATH`, and an agent that has none.
+pub const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// It holds secrets, so it is never written to disk or to a log.
+#[derive(Serialize, Deserialize)]
+pub struct LaunchSpec {
+    pub command: Command,
+    pub env: BTreeMap<String, String>,
+    pub working_dir: Option<String>,
+    pub place: Place,
+    /// Containers gain no privileges in any case.
+    pub no_new_privileges: bool,
+    pub cgroup: Cgroup,
+    pub limits: Limits,
+    pub timeout: Option<Duration>,
+    pub stop_grace_period: Duration,
+    pub check: Option<Check>,
+    /// For an exclusive task, when its first lease ends, as time since boot.
+    pub fence_at: Option<Duration>,
+    pub boot_id: Uuid,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Command {
+    pub argv: Vec<String>,
+    /// The program as it was written, which messages use, because a variable in it could be a secret.
+    pub name: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Place {
+    /// With `None`, as the agent's own user.
+    Host(Option<User>),
+    Container(Box<Container>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct User {
+    pub uid: u32,
+    pub gid: u32,
+    pub groups: Vec<u32>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Container {
+    pub layers_dir: PathBuf,
+    /// Lowest first.
+    pub layers: Vec<String>,
+    /// `USER` or `USER:GROUP`, as the image's files define them. Empty for root.
+    pub user: String,
+    pub hostname: String,
+    pub ip: IpAddr,
+    pub mounts: BTreeMap<PathBuf, Content>,
+    pub allowed_host_paths: Vec<HostPath>,
+    pub devices: Vec<PathBuf>,
+    /// Directories that the image expects to find.
+    pub volumes: Vec<String>,
+    /// What the command gets in place of SIGTERM.
+    pub stop_signal: i32,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Content {
+    Files(BTreeMap<String, Binary>),
+    Host { path: PathBuf, read_only: bool },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Check {
+    pub probe: Probe,
+    pub interval: Duration,
+    pub failures: u32,
+    pub start_period: Duration,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Probe {
+    Tcp(SocketAddr),
+    Http(SocketAddr, String),
+    Command(Command),
+}
+
+impl LaunchSpec {
+    /// Whether it can share an executor with the tasks before and after it. A health checker and a container's
+    /// first process keep a copy of the executor's memory, where earlier tasks' secrets would linger. A process
+    /// of root's, or of the agent's own user, could change the executor's limits for those that follow.
+    pub fn is_plain(&self) -> bool {
+        matches!(&self.place, Place::Host(Some(user)) if user.uid != 0) && self.check.is_none()
+    }
+}

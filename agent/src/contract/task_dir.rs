@@ -1,0 +1,78 @@
+//! One task's directory, through which the agent and the executor talk.
+
+use std::{
+    fs::{self, DirBuilder, File, OpenOptions, Permissions},
+    io,
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt},
+    path::{Path, PathBuf},
+};
+
+use super::launch_spec::Place;
+use crate::linux::overlay;
+
+#[derive(Clone, Debug)]
+pub struct TaskDir(pub PathBuf);
+
+impl TaskDir {
+    /// The layers that the task's container is made of, one on each line.
+    pub fn layers(&self) -> PathBuf {
+        self.0.join("layers")
+    }
+
+    /// One line: empty if the health check passed, and otherwise what went wrong.
+    pub fn last_check(&self) -> PathBuf {
+        self.0.join("last-check")
+    }
+
+    /// Exists once the task's output has been dropped to make room.
+    pub fn log_dropped(&self) -> PathBuf {
+        self.0.join("log-dropped")
+    }
+
+    /// A named pipe that only the executor reads. While it has a reader, the task has an executor, which
+    /// holds across restarts of the agent and cannot be confused by a reused process id.
+    pub fn control(&self) -> PathBuf {
+        self.0.join("control")
+    }
+
+    pub fn journal(&self) -> PathBuf {
+        self.0.join("journal")
+    }
+
+    /// What goes when the task ends.
+    pub fn scratch(&self) -> PathBuf {
+        self.0.join("scratch")
+    }
+
+    /// What the task has written: a process's own directory, or what a container has changed of its image.
+    pub fn files(&self, place: &Place) -> PathBuf {
+        match place {
+            Place::Host(_) => self.scratch(),
+            Place::Container(_) => self.scratch().join(overlay::UPPER),
+        }
+    }
+
+    pub fn log_segment(&self, index: u64) -> PathBuf {
+        self.0.join(format!("log.{index}"))
+    }
+
+    pub fn log_segments(&self) -> io::Result<Vec<u64>> {
+        let mut indexes = Vec::new();
+        for entry in fs::read_dir(&self.0)? {
+            let name = entry?.file_name();
+            indexes.extend(name.to_str().and_then(|name| name.strip_prefix("log.")?.parse::<u64>().ok()));
+        }
+        Ok(indexes)
+    }
+}
+
+/// Makes a directory, which must not exist, that a task's user can pass through whatever the agent's umask.
+pub fn create_passable(path: &Path) -> io::Result<()> {
+    DirBuilder::new().mode(0o700).create(path)?;
+    fs::set_permissions(path, Permissions::from_mode(0o711))
+}
+
+/// Opens a file for appending, creating it so that tasks cannot read it.
+pub fn append_private(path: &Path) -> io::Result<File> {
+    OpenOptions::new().append(true).create(true).mode(0o600).open(path)
+}

@@ -1,0 +1,45 @@
+//! The time from the fork until the command runs. That can be for ever on a dead mount, so nothing blocks on it.
+
+use std::{
+    io::{ErrorKind, PipeReader, Read},
+    time::{Duration, Instant},
+};
+
+use crds::Ending;
+
+use crate::contract::failure::{Doing, Failure};
+
+/// After this long a launch is given up, so that the task can be tried elsewhere.
+const LAUNCH_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub struct Launching {
+    /// It must not block.
+    pub pipe: PipeReader,
+    complaint: Vec<u8>,
+    began: Instant,
+}
+
+impl Launching {
+    pub fn new(pipe: PipeReader) -> Self {
+        Self { pipe, complaint: Vec::new(), began: Instant::now() }
+    }
+
+    /// `None` while it goes on.
+    pub fn outcome(&mut self) -> Option<Result<(), Failure>> {
+        match self.pipe.read_to_end(&mut self.complaint) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                let hung = || format!("its launch hung for {}", crds::Duration::from(LAUNCH_TIMEOUT));
+                (self.began.elapsed() >= LAUNCH_TIMEOUT)
+                    .then(|| Err(Failure::new(Ending::RuntimeError, hung())))
+            }
+            read => Some(read.doing("hear from the task's process").and_then(|_| self.verdict())),
+        }
+    }
+
+    fn verdict(&self) -> Result<(), Failure> {
+        match serde_json::Deserializer::from_slice(&self.complaint).into_iter().next() {
+            Some(failure) => Err(failure.doing("understand the task's process")?),
+            None => Ok(()),
+        }
+    }
+}

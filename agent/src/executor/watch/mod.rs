@@ -1,0 +1,379 @@
+//! Sees a task through from its fork: copies its output, obeys orders, and enforces its limits.
+
+mod disk_usage;
+mod launching;
+mod readiness;
+
+use std::{
+    fs,
+    io::{self, BufRead, BufReader, PipeReader, Read},
+    os::fd::AsFd,
+    time::{Duration, Instant},
+};
+
+use crds::{Ending, Quantity};
+use nix::{
+    errno::Errno,
+    fcntl::{FcntlArg, OFlag, fcntl},
+    poll::{PollFd, PollFlags, PollTimeout, poll},
+    sys::{
+        signal::{SigSet, Signal},
+        signalfd::{SfdFlags, SignalFd},
+        stat::fstat,
+    },
+    unistd::{self, Pid},
+};
+use protocol::link::{Cause, End};
+
+use self::{disk_usage::Usage, launching::Launching, readiness::Readiness};
+use super::{
+    process::{
+        exit::{self, Exit},
+        tree,
+    },
+    spawn::Started,
+};
+use crate::{
+    contract::{
+        control::{Order, RENEWAL},
+        failure::Failure,
+        journal::{self, Line, Start},
+        launch_spec::LaunchSpec,
+        logs,
+        task_dir::TaskDir,
+    },
+    linux::{
+        cgroup::{Oom, OomWatch},
+        clock, disk,
+        processes::Outcome,
+    },
+};
+
+/// How often an executor looks for what wakes nobody: an OOM kill of a child, or the loss of its directory.
+const ROUNDS_INTERVAL: Duration = Duration::from_secs(1);
+
+struct Watch<'a> {
+    dir: &'a TaskDir,
+    launch: &'a LaunchSpec,
+    journal: &'a mut journal::Writer,
+    main: Pid,
+    /// `None` once the command runs.
+    launching: Option<Launching>,
+    /// Kept until the journal has taken it.
+    start: Option<Start>,
+    /// How the main process ended. During a stop, the others can outlive it.
+    exit: Option<Exit>,
+    began: Instant,
+    /// `None` once every process has closed it.
+    output: Option<PipeReader>,
+    log: logs::Writer,
+    checks: Option<BufReader<PipeReader>>,
+    readiness: Readiness,
+    oom: &'a OomWatch,
+    usage: Option<Usage>,
+    rounds_at: Instant,
+    timeout_at: Option<Instant>,
+    kill_at: Option<Instant>,
+    fence_at: Option<Duration>,
+    /// Set at the first signal sent. From then on, how the command exits does not decide the ending.
+    cause: Option<Cause>,
+    is_killed: bool,
+}
+
+pub fn to_the_end(
+    dir: &TaskDir,
+    launch: &LaunchSpec,
+    mut started: Started,
+    oom: &OomWatch,
+    journal: &mut journal::Writer,
+) -> io::Result<End> {
+    for pipe in [&started.failure, &started.output, &started.checks, &started.exit] {
+        fcntl(pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+    }
+    let began = Instant::now();
+    let mut watch = Watch {
+        dir,
+        launch,
+        journal,
+        main: started.pid,
+        launching: Some(Launching::new(started.failure)),
+        start: None,
+        exit: None,
+        began,
+        output: Some(started.output),
+        log: logs::Writer::new(dir.clone()),
+        checks: launch.check.as_ref().map(|_| BufReader::new(started.checks)),
+        readiness: Readiness::default(),
+        oom,
+        usage: launch.limits.disk.map(|limit| Usage::new(dir.files(&launch.place), limit)),
+        rounds_at: began + ROUNDS_INTERVAL,
+        timeout_at: launch.timeout.map(|timeout| began + timeout),
+        kill_at: None,
+        fence_at: launch.fence_at,
+        cause: None,
+        is_killed: false,
+    };
+    watch.until_over()?;
+    // A container's first process tells how the command ended, unless it was killed itself.
+    let mut told = Vec::new();
+    drop(started.exit.read_to_end(&mut told));
+    let exit =
+        serde_json::from_slice(&told).ok().or(watch.exit).unwrap_or(Exit::Signal(Signal::SIGKILL as i32));
+    let oom = oom.check();
+    let outcome = tree::kill_descendants(&launch.cgroup);
+    while watch.copy_output() {}
+    if let Some(note) = watch.log.finish() {
+        drop(watch.journal.write(&Line::Unwritten(note)));
+    }
+
+    let cause = watch.cause.take().unwrap_or_else(|| observed(watch.verdict(exit, oom)));
+    let exit_code = match exit {
+        Exit::Code(code) if watch.launching.is_none() => Some(code),
+        _ => None,
+    };
+    note_survivors(outcome, watch.journal)?;
+    Ok(End { at: journal::now(), exit_code, cause })
+}
+
+/// Leaves what could not be killed to the agent.
+pub fn note_survivors(outcome: Outcome, journal: &mut journal::Writer) -> io::Result<()> {
+    let Outcome::Survivors(survivors) = outcome else { return Ok(()) };
+    journal.write(&Line::Survivors(survivors.into_iter().take(journal::MAX_SURVIVORS).collect()))
+}
+
+fn observed(failure: Failure) -> Cause {
+    End::from(failure).cause
+}
+
+pub fn fenced() -> Failure {
+    Failure::new(Ending::Fenced, "killed when its lease ran out, for lack of an answer to heartbeats")
+}
+
+pub fn out_of_memory(oom: Oom) -> Failure {
+    match oom {
+        Oom::OwnLimit(bytes) => {
+            let limit = if bytes < 1 << 20 {
+                format!("{bytes}-byte")
+            } else {
+                Quantity::from_bytes(bytes).to_string()
+            };
+            Failure::new(Ending::OutOfMemory, format!("killed at its {limit} limit"))
+        }
+        Oom::Host => Failure::new(Ending::HostOutOfMemory, "killed when the machine ran out of memory"),
+    }
+}
+
+fn out_of_disk(usage: &Usage) -> Failure {
+    Failure::new(
+        Ending::OutOfDisk,
+        format!("its files went past its {} limit", Quantity::from_bytes(usage.limit)),
+    )
+}
+
+impl Watch<'_> {
+    /// For a task that ended by itself.
+    fn verdict(&mut self, exit: Exit, oom: Option<Oom>) -> Failure {
+        let message = format!("{:?} {exit}", self.launch.command.name);
+        if let Some(oom) = oom {
+            out_of_memory(oom)
+        } else if let Some(usage) = &mut self.usage
+            && usage.is_exceeded()
+        {
+            out_of_disk(usage)
+        } else if exit == Exit::Code(0) {
+            Failure::new(Ending::Completed, message)
+        } else if let Some(trouble) = disk::trouble(&self.dir.0, 1) {
+            Failure::new(Ending::DiskFailure, format!("{message} while {trouble}"))
+        } else {
+            Failure::new(
+                if matches!(exit, Exit::Code(_)) { Ending::NonZeroExit } else { Ending::Signaled },
+                message,
+            )
+        }
+    }
+
+    fn until_over(&mut self) -> io::Result<()> {
+        // Reaping comes before each wait, so a child that exited before this is not missed.
+        let child_exits = SigSet::from(Signal::SIGCHLD);
+        child_exits.thread_block()?;
+        let child_exits = SignalFd::with_flags(&child_exits, SfdFlags::SFD_NONBLOCK)?;
+        let (orders, mut has_order) = (io::stdin(), false);
+        loop {
+            while child_exits.read_signal()?.is_some() {}
+            self.follow_launch();
+            if self.is_over()? {
+                return Ok(());
+            }
+            if has_order {
+                self.obey(&orders)?;
+            }
+            self.keep_time()?;
+            self.copy_output();
+            self.read_checks();
+            if self.is_killed {
+                return Ok(());
+            }
+
+            let launch = self.launching.as_ref().map(|launching| &launching.pipe);
+            let pipes = [launch, self.output.as_ref(), self.checks.as_ref().map(BufReader::get_ref)];
+            let pipes = pipes.into_iter().flatten().map(AsFd::as_fd);
+            let sources = [orders.as_fd(), child_exits.as_fd()].into_iter().chain(pipes);
+            let mut sources: Vec<_> = sources.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+            match poll(&mut sources, self.patience()) {
+                Ok(_) | Err(Errno::EINTR) => has_order = sources[0].any() == Some(true),
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+
+    fn follow_launch(&mut self) {
+        match self.launching.as_mut().and_then(Launching::outcome) {
+            Some(Ok(())) => {
+                self.launching = None;
+                self.start = Some(Start { at: journal::now(), is_checked: self.launch.check.is_some() });
+            }
+            // A limit can be too low even to start under.
+            Some(Err(failure)) => self.stop(observed(self.oom.check().map_or(failure, out_of_memory)), true),
+            None => {}
+        }
+        self.start.take_if(|start| self.journal.write(&Line::Started(*start)).is_ok());
+    }
+
+    /// A task is over with its main process, unless it is being stopped. Then each process has the grace period.
+    fn is_over(&mut self) -> io::Result<bool> {
+        if self.launching.is_some() {
+            return Ok(self.is_killed);
+        }
+        if self.exit.is_some() {
+            return Ok(!exit::reap_all());
+        }
+        self.exit = exit::reap(self.main)?;
+        if self.exit.is_none() {
+            return Ok(false);
+        }
+        let others_have_time = self.cause.is_some() && exit::reap_all();
+        if others_have_time {
+            // If they cannot be found, they are killed when the time is up.
+            drop(tree::signal_other_groups(&self.launch.cgroup, self.main, Signal::SIGTERM));
+        }
+        Ok(!others_have_time)
+    }
+
+    /// A message is written to the pipe in one piece, so its rest is there once its first byte is.
+    fn obey(&mut self, orders: &io::Stdin) -> io::Result<()> {
+        let (mut order, mut until) = ([0], [0; 8]);
+        if unistd::read(orders, &mut order)? == 0 {
+            return Ok(());
+        }
+        if order[0] != RENEWAL {
+            self.stop(Cause::Stopped, order[0] == Order::Kill as u8);
+        } else if unistd::read(orders, &mut until)? == until.len() {
+            self.fence_at = self.fence_at.map(|at| at.max(Duration::from_nanos(u64::from_le_bytes(until))));
+        }
+        Ok(())
+    }
+
+    fn keep_time(&mut self) -> io::Result<()> {
+        if self.fence_at.take_if(|at| *at <= clock::since_boot()).is_some() {
+            self.stop(observed(fenced()), true);
+        }
+        let now = Instant::now();
+        if self.rounds_at <= now {
+            self.rounds_at = now + ROUNDS_INTERVAL;
+            // No agent will ever ask about a task whose directory was wiped.
+            if fstat(io::stdin())?.st_nlink == 0 {
+                self.stop(Cause::Stopped, true);
+            } else if let Some(oom) = self.oom.check() {
+                self.stop(observed(out_of_memory(oom)), true);
+            } else if self.launch.check.is_some() && self.checks.is_none() {
+                self.stop(
+                    observed(Failure::new(
+                        Ending::HealthCheckFailed,
+                        "the process that checks its health was killed",
+                    )),
+                    false,
+                );
+            }
+        }
+        if let Some(usage) = self.usage.take_if(|usage| usage.due <= now && usage.step()) {
+            self.stop(observed(out_of_disk(&usage)), true);
+        }
+        if let Some(timeout) =
+            self.launch.timeout.filter(|_| self.timeout_at.take_if(|at| *at <= now).is_some())
+        {
+            let what = if self.launching.is_some() { "was still being launched at" } else { "ran past" };
+            let message = format!("{what} its timeout of {}", crds::Duration::from(timeout));
+            self.stop(Cause::Observed { ending: Ending::Timeout, message }, false);
+        }
+        if self.kill_at.take_if(|at| *at <= now).is_some() {
+            self.kill();
+        }
+        Ok(())
+    }
+
+    fn patience(&self) -> PollTimeout {
+        let fence_at = self.fence_at.map(|at| Instant::now() + at.saturating_sub(clock::since_boot()));
+        let timers = [fence_at, self.timeout_at, self.kill_at, self.usage.as_ref().map(|usage| usage.due)];
+        let next = timers.into_iter().flatten().fold(self.rounds_at, Instant::min);
+        PollTimeout::from(next.saturating_duration_since(Instant::now()).as_millis() as u16 + 1)
+    }
+
+    fn stop(&mut self, cause: Cause, at_once: bool) {
+        // A command that has not begun has nothing to save.
+        if at_once || self.launching.is_some() {
+            self.kill();
+        } else if self.cause.is_none() {
+            exit::signal(self.main, Signal::SIGTERM);
+            self.kill_at = Some(Instant::now() + self.launch.stop_grace_period);
+        }
+        self.cause.get_or_insert(cause);
+    }
+
+    fn kill(&mut self) {
+        // Once it has been reaped, its id can be another's.
+        if self.exit.is_none() {
+            exit::signal(self.main, Signal::SIGKILL);
+        }
+        self.is_killed = true;
+    }
+
+    /// Returns whether there was any.
+    fn copy_output(&mut self) -> bool {
+        let mut buffer = [0; 32 * 1024];
+        match self.output.as_mut().map(|output| output.read(&mut buffer)) {
+            Some(Ok(0)) => self.output = None,
+            Some(Ok(length)) => {
+                if let Some(note) = self.log.append(&buffer[..length]) {
+                    drop(self.journal.write(&Line::Unwritten(note)));
+                }
+                return true;
+            }
+            Some(Err(_)) | None => {}
+        }
+        false
+    }
+
+    fn read_checks(&mut self) {
+        let mut line = String::new();
+        while let Some((checks, check)) = self.checks.as_mut().zip(self.launch.check.as_ref())
+            && let Ok(length) = checks.read_line(&mut line)
+        {
+            if length == 0 {
+                // It also dies with a container whose command has exited, so this waits for the next rounds.
+                (self.checks, self.rounds_at) = (None, Instant::now() + ROUNDS_INTERVAL);
+                return;
+            }
+            let has_failed = self.readiness.record(check, line == "\n", self.began.elapsed());
+            drop(fs::write(self.dir.last_check(), &line));
+            if has_failed {
+                let message = format!(
+                    "its health check failed, {} in a row; the last: {}",
+                    check.failures,
+                    line.trim_end()
+                );
+                self.stop(Cause::Observed { ending: Ending::HealthCheckFailed, message }, false);
+            }
+            line.clear();
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! The agent's data directory: `agent.json`, `images`, `trials`, and a directory under `tasks` for each Task.
+
+use std::{
+    fs::{self, File, TryLockError},
+    io,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
+
+use protocol::{Secret, write_private};
+use rustix::fs::{IFlags, ioctl_getflags, ioctl_setflags};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::{
+    contract::{
+        FORMAT,
+        task_dir::{TaskDir, create_passable},
+    },
+    error::Error,
+    linux::disk::remove_tree,
+};
+
+#[derive(Serialize, Deserialize)]
+struct Identity {
+    format: u32,
+    secret: Secret,
+}
+
+pub struct DataDir {
+    path: PathBuf,
+    tasks: PathBuf,
+    pub secret: Secret,
+    lock: File,
+}
+
+impl DataDir {
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        let failed = |cause| Error::DataDir { path: path.into(), cause };
+        // Executors change directory, so they need an absolute path.
+        let path = &std::path::absolute(path).map_err(failed)?;
+        let tasks = path.join("tasks");
+        create_all_passable(&tasks).map_err(failed)?;
+        let lock = File::open(&tasks).map_err(failed)?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => Error::InUse(path.into()),
+            TryLockError::Error(cause) => failed(cause),
+        })?;
+        // This has ext4 spread the tasks over the disk, where it would search through the inodes that earlier ones
+        // have just freed. Other file systems refuse it.
+        let _ = ioctl_getflags(&lock).and_then(|flags| ioctl_setflags(&lock, flags | IFlags::TOPDIR));
+        match identity(&path.join("agent.json"))? {
+            Identity { format, .. } if format > FORMAT => {
+                Err(Error::NewerFormat { path: path.into(), found: format })
+            }
+            Identity { secret, .. } => {
+                remove_tree(&path.join("trials"));
+                create_all_passable(&path.join("trials")).map_err(failed)?;
+                Ok(Self { path: path.clone(), tasks, secret, lock })
+            }
+        }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn is_wiped(&self) -> bool {
+        self.lock.metadata().is_ok_and(|tasks| tasks.nlink() == 0)
+    }
+
+    pub fn trial(&self, uid: Uuid) -> TaskDir {
+        TaskDir(self.path.join("trials").join(uid.to_string()))
+    }
+
+    pub fn task(&self, uid: Uuid) -> TaskDir {
+        TaskDir(self.tasks.join(uid.to_string()))
+    }
+
+    pub fn tasks(&self) -> io::Result<Vec<Uuid>> {
+        let names = fs::read_dir(&self.tasks)?.map(|entry| Ok(entry?.file_name()));
+        Ok(names
+            .collect::<io::Result<Vec<_>>>()?
+            .iter()
+            .filter_map(|name| name.to_str()?.parse().ok())
+            .collect())
+    }
+}
+
+fn create_all_passable(path: &Path) -> io::Result<()> {
+    let missing: Vec<_> = path.ancestors().take_while(|it| !it.is_dir()).collect();
+    // Another agent can be making the same parent.
+    let create =
+        |it: &Path| create_passable(it).or_else(|error| if it.is_dir() { Ok(()) } else { Err(error) });
+    missing.into_iter().rev().try_for_each(create)
+}
+
+fn identity(file: &Path) -> Result<Identity, Error> {
+    let read = || {
+        if !file.try_exists()? {
+            let new = Identity { format: FORMAT, secret: Secret::generate() };
+            write_private(file, &serde_json::to_vec(&new)?)?;
+        }
+        fs::read(file)
+    };
+    let text = read().map_err(|cause| Error::DataDir { path: file.into(), cause })?;
+    serde_json::from_slice(&text).map_err(|cause| Error::DamagedIdentity { path: file.into(), cause })
+}

@@ -1,0 +1,66 @@
+//! What all of an agent's tasks share.
+
+pub mod data_dir;
+pub mod log_budget;
+pub mod open_files;
+pub mod watchdog;
+
+use std::{io, sync::Arc};
+
+use tokio::{sync::Semaphore, task::spawn_blocking};
+
+use self::{
+    data_dir::DataDir,
+    open_files::Slots,
+    watchdog::{Wait, Watchdog},
+};
+use crate::{
+    images::Images,
+    launch::Setting,
+    supervise::{ForkClient, binary},
+};
+
+/// More launches or removals at once than this only add threads that wait for each other.
+const CONCURRENT_CHORES: usize = 4;
+
+pub struct Host {
+    pub data_dir: DataDir,
+    pub setting: Setting,
+    pub images: Images,
+    pub watchdog: Watchdog,
+    pub nursery: ForkClient,
+    /// For containers, whose images are not trusted.
+    pub sealed_nursery: ForkClient,
+    pub slots: Slots,
+    chores: Arc<Semaphore>,
+}
+
+impl Host {
+    pub fn new(data_dir: DataDir, setting: Setting, images: Images) -> Arc<Self> {
+        Arc::new(Self {
+            data_dir,
+            setting,
+            images,
+            watchdog: Watchdog::default(),
+            nursery: ForkClient::new(|| Ok(binary::OWN.into())),
+            sealed_nursery: ForkClient::new(binary::sealed),
+            slots: Slots::within_limit(),
+            chores: Semaphore::new(CONCURRENT_CHORES).into(),
+        })
+    }
+
+    /// Does brief work that blocks, in its turn. Once begun, it goes on even if nobody waits for it.
+    pub async fn run_blocking<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> io::Result<T> {
+        let turn = self.chores.clone().acquire_owned().await;
+        let host = self.clone();
+        let outcome = spawn_blocking(move || {
+            let _turn = turn;
+            let _waiting = host.watchdog.begin(Wait::Disk, None);
+            work(&host)
+        });
+        Ok(outcome.await?)
+    }
+}

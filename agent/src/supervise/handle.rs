@@ -1,0 +1,246 @@
+//! The agent's side of one executor: starting it, passing orders on, and finding out how it ended.
+
+use std::{
+    convert::Infallible,
+    fs::{self, File},
+    io::{self, ErrorKind, Seek, Write},
+    time::Duration,
+};
+
+use crds::{Ending, Time};
+use nix::{errno::Errno, sys::stat::Mode, unistd::mkfifo};
+use protocol::link::End;
+use rustix::fs::{MemfdFlags, memfd_create};
+use tokio::{io::Interest, net::unix::pipe, sync::watch, time::sleep};
+use uuid::Uuid;
+
+use super::{fork_client::ForkClient, orphans::Orphans};
+use crate::{
+    contract::{
+        control::{Order, RENEWAL},
+        journal::{self, Journal, Start},
+        launch_spec::{LaunchSpec, Place},
+        task_dir::{TaskDir, create_passable},
+    },
+    linux::{
+        cgroup::Cgroup,
+        errno::{brief, retry_while_exhausted},
+        processes::{Outcome, Process},
+    },
+};
+
+/// A task that is over by then is never reported as running, which saves a write.
+const FIRST_LOOK: Duration = Duration::from_millis(60);
+const READINESS_INTERVAL: Duration = Duration::from_millis(200);
+
+/// A task's directory, and all else that an executor needs. Nothing runs yet.
+pub struct Prepared {
+    executor: ExecutorHandle,
+    orders: File,
+    instructions: File,
+    is_plain: bool,
+}
+
+impl Prepared {
+    pub fn new(dir: TaskDir, launch: &LaunchSpec) -> io::Result<Self> {
+        // Creating the directory fails if it exists, so no attempt is started twice.
+        create_passable(&dir.0)?;
+        if let Place::Container(container) = &launch.place {
+            fs::write(dir.layers(), container.layers.join("\n"))?;
+        }
+        let mut instructions = File::from(memfd_create("launch", MemfdFlags::CLOEXEC)?);
+        instructions.write_all(&serde_json::to_vec(launch)?)?;
+        instructions.rewind()?;
+        mkfifo(&dir.control(), Mode::S_IRUSR | Mode::S_IWUSR)?;
+        // Opened for writing too, so that the executor sees no end of file when the agent goes.
+        let orders = File::options().read(true).write(true).open(dir.control())?;
+        let control = open_control(&dir)?;
+        Ok(Self {
+            executor: ExecutorHandle { dir, control },
+            orders,
+            instructions,
+            is_plain: launch.is_plain(),
+        })
+    }
+
+    pub fn start(self, nursery: &ForkClient) -> io::Result<ExecutorHandle> {
+        nursery.request(&self.executor.dir, &self.orders, &self.instructions, self.is_plain)?;
+        Ok(self.executor)
+    }
+}
+
+pub struct ExecutorHandle {
+    dir: TaskDir,
+    /// `None` if it is done with the task already.
+    control: Option<pipe::Sender>,
+}
+
+pub struct Conclusion {
+    pub started_at: Option<Time>,
+    pub end: End,
+    /// What has been sent SIGKILL, and is still there.
+    pub unkillable: Option<Orphans>,
+}
+
+impl ExecutorHandle {
+    /// `None` if an earlier agent process is known to have been stopped before anything could run.
+    pub fn adopt(dir: TaskDir) -> io::Result<Option<Self>> {
+        let control = open_control(&dir)?;
+        let is_unused = control.is_none()
+            && match fs::metadata(dir.journal()) {
+                Ok(journal) => journal.len() == 0,
+                Err(error) => error.kind() == ErrorKind::NotFound,
+            };
+        Ok((!is_unused).then_some(Self { dir, control }))
+    }
+
+    /// For a task of which only the cgroup has been found.
+    pub fn vanished(dir: TaskDir) -> Self {
+        Self { dir, control: None }
+    }
+
+    pub fn has_task(&self) -> bool {
+        self.control.is_some()
+    }
+
+    /// The layers that its container is made of, while it runs.
+    pub fn layers(&self) -> io::Result<Vec<String>> {
+        match self.has_task().then(|| fs::read_to_string(self.dir.layers())) {
+            Some(Ok(list)) => Ok(list.lines().map(Into::into).collect()),
+            Some(Err(error)) if error.kind() != ErrorKind::NotFound => Err(error),
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    /// Passes orders on until the executor has let go of the task, or has died. A pipe's writing end signals
+    /// an error once its last reader is gone.
+    pub async fn relay_until_exit(&self, mut orders: watch::Receiver<Option<Order>>) {
+        let Some(control) = &self.control else { return };
+        loop {
+            let order = *orders.borrow_and_update();
+            if let Some(order) = order
+                && control.writable().await.is_ok()
+            {
+                drop(control.try_write(&[order as u8]));
+            }
+            tokio::select! {
+                Ok(_) = control.ready(Interest::ERROR) => return,
+                Ok(()) = orders.changed() => {}
+                // The runtime is shutting down, which says nothing about the executor.
+                else => std::future::pending().await,
+            }
+        }
+    }
+
+    /// Passes each new end of the lease on.
+    pub async fn relay_renewals(&self, mut fence_at: watch::Receiver<Option<Duration>>) -> Infallible {
+        while let Some(control) = &self.control {
+            let until = *fence_at.borrow_and_update();
+            if let Some(until) = until
+                && control.writable().await.is_ok()
+            {
+                drop(control.try_write(&[&[RENEWAL][..], &(until.as_nanos() as u64).to_le_bytes()].concat()));
+            }
+            if fence_at.changed().await.is_err() {
+                break;
+            }
+        }
+        std::future::pending().await
+    }
+
+    /// Returns once the command runs.
+    pub async fn await_start(&self) -> Start {
+        let mut pause = FIRST_LOOK;
+        loop {
+            sleep(pause).await;
+            match Journal::read(&self.dir) {
+                Ok(Journal { start: Some(start), .. }) => return start,
+                _ => pause = (pause * 2).min(Duration::from_secs(1)),
+            }
+        }
+    }
+
+    /// Tells when the task started and why it is not ready, if it is not: now, and whenever that changes.
+    pub async fn follow<F: Future>(
+        &self,
+        start: Start,
+        tell: impl Fn(Time, Option<String>) -> F,
+    ) -> Infallible {
+        let mut told = None;
+        loop {
+            // Before the first check there is no file, and while one is being written it is empty.
+            let last_check =
+                || fs::read_to_string(self.dir.last_check()).ok().filter(|line| line.ends_with('\n'));
+            let unready = match start.is_checked.then(last_check) {
+                None => None,
+                Some(Some(line)) => {
+                    Some(line.trim_end().to_owned()).filter(|complaint| !complaint.is_empty())
+                }
+                Some(None) => told.clone().unwrap_or(Some(String::new())),
+            };
+            if told.as_ref() != Some(&unready) {
+                tell(start.at, told.insert(unready).clone()).await;
+            }
+            if start.is_checked { sleep(READINESS_INTERVAL).await } else { std::future::pending().await }
+        }
+    }
+
+    /// Finds out how the task ended. This blocks until none of its processes can run again. `cgroup` is where
+    /// they are if the journal does not say.
+    pub fn conclude(self, boot_id: Uuid, cgroup: Cgroup) -> Conclusion {
+        drop(self.control);
+        let mut orphans = Orphans { cgroup, ..Orphans::default() };
+        let journal = match retry_while_exhausted(|| Journal::read(&self.dir)) {
+            Ok(journal) => journal,
+            Err(error) => {
+                let unkillable = (orphans.kill() != Outcome::Gone).then_some(orphans);
+                let end = unknown_ending(&format!("cannot be read: {}", brief(&error)));
+                return Conclusion { started_at: None, end, unkillable };
+            }
+        };
+        let is_this_boot = journal.claim.as_ref().is_none_or(|claim| claim.boot_id == boot_id);
+        if let Some(claim) = &journal.claim {
+            orphans.cgroup = claim.cgroup.clone();
+            orphans.session = Some(Process { pid: claim.pid, start_time: claim.start_time });
+        }
+        let is_gone = match journal.survivors {
+            _ if !is_this_boot => true,
+            // The executor has waited for them already.
+            Some(survivors) => {
+                orphans.survivors = survivors;
+                orphans.kill_once().is_ok_and(|outcome| outcome == Outcome::Gone)
+            }
+            None => journal.end.is_some() || orphans.kill() == Outcome::Gone,
+        };
+        let crashed = |message: &str| journal::ended(Ending::ExecutorCrashed, message.into());
+        let end = match journal.end {
+            Some(end) => end,
+            None if journal.is_damaged => unknown_ending("is damaged"),
+            None if journal.claim.is_some() => crashed("the task's executor died"),
+            None if self.dir.0.try_exists().is_ok_and(|exists| !exists) => {
+                crashed("the task's directory has disappeared")
+            }
+            None => journal::ended(Ending::RuntimeError, "the task's executor did not start".into()),
+        };
+        Conclusion {
+            started_at: journal.start.map(|start| start.at),
+            end,
+            unkillable: (!is_gone).then_some(orphans),
+        }
+    }
+}
+
+fn unknown_ending(fault: &str) -> End {
+    journal::ended(Ending::DiskFailure, format!("the task may have run, but its journal {fault}"))
+}
+
+fn open_control(dir: &TaskDir) -> io::Result<Option<pipe::Sender>> {
+    match pipe::OpenOptions::new().open_sender(dir.control()) {
+        Err(error)
+            if matches!(error.raw_os_error().map(Errno::from_raw), Some(Errno::ENXIO | Errno::ENOENT)) =>
+        {
+            Ok(None)
+        }
+        other => other.map(Some),
+    }
+}

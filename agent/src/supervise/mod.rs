@@ -1,0 +1,12 @@
+//! The agent's end of its executors: having one forked, passing orders on, and cleaning up after one that died.
+
+pub mod binary;
+mod fork_client;
+mod handle;
+mod orphans;
+
+pub use self::{
+    fork_client::ForkClient,
+    handle::{Conclusion, ExecutorHandle, Prepared},
+    orphans::Orphans,
+};
