@@ -1,5 +1,7 @@
 //! Refusals, as the `Status` objects that Kubernetes clients understand.
 
+use std::fmt;
+
 use axum::{
     Json,
     http::StatusCode,
@@ -9,7 +11,7 @@ use crds::{FieldError, Problem, Time};
 use serde_json::{Value, json};
 use store::{CommitError, Expired};
 
-use crate::{fields::Conflict, kinds::Kind};
+use crate::kinds::Kind;
 
 pub type Result<T, E = ApiError> = std::result::Result<T, E>;
 
@@ -44,7 +46,7 @@ pub enum ApiError {
     #[error("{} {:?} is invalid: {}: {}", .0.name, .1, .2, .3)]
     Premature(&'static Kind, String, String, String),
     #[error("Apply failed, because other managers own fields that it would change: {}", listed(.0))]
-    FieldConflicts(Vec<Conflict>),
+    FieldConflicts(Vec<FieldConflict>),
     #[error("the patch cannot be applied: {0}")]
     BadPatch(#[from] json_patch::PatchError),
     #[error("{0}")]
@@ -63,11 +65,19 @@ pub enum ApiError {
     Unreadable(#[from] records::Unreadable),
 }
 
+/// A field that a server-side apply would change, and another manager owns.
+#[derive(Debug)]
+pub struct FieldConflict {
+    pub manager: String,
+    pub field: String,
+}
+
 const FROZEN: &str = "field is immutable; delete the object, and create it again";
 
-fn listed(conflicts: &[Conflict]) -> String {
-    let each =
-        conflicts.iter().map(|Conflict { manager, field }| format!("conflict with {manager:?}: {field}"));
+fn listed(conflicts: &[FieldConflict]) -> String {
+    let each = conflicts
+        .iter()
+        .map(|FieldConflict { manager, field }| format!("conflict with {manager:?}: {field}"));
     each.collect::<Vec<_>>().join("; ")
 }
 
@@ -85,6 +95,10 @@ impl From<CommitError> for ApiError {
 }
 
 impl ApiError {
+    pub fn bad_body(cause: impl fmt::Display) -> Self {
+        Self::BadRequest(format!("cannot read the body: {cause}"))
+    }
+
     fn code_and_reason(&self) -> (StatusCode, &'static str) {
         match self {
             Self::BadRequest(_) => (StatusCode::BAD_REQUEST, "BadRequest"),
@@ -120,19 +134,19 @@ impl ApiError {
         });
         match self {
             Self::NotFound(kind, name) | Self::AlreadyExists(kind, name) | Self::Conflict(kind, name) => {
-                status["details"] = json!({"name": name, "group": kind.group(), "kind": kind.plural});
+                status["details"] = json!({"name": name, "group": kind.group.name, "kind": kind.plural});
             }
             Self::Invalid(kind, name, errors) => {
                 let causes: Vec<_> = errors.iter().map(cause).collect();
                 status["details"] =
-                    json!({"name": name, "group": kind.group(), "kind": kind.name, "causes": causes});
+                    json!({"name": name, "group": kind.group.name, "kind": kind.name, "causes": causes});
             }
             Self::Frozen(kind, name, field) => status["details"] = forbidden_field(kind, name, field, FROZEN),
             Self::Premature(kind, name, field, why) => {
                 status["details"] = forbidden_field(kind, name, field, why)
             }
             Self::FieldConflicts(conflicts) => {
-                let causes = conflicts.iter().map(|Conflict { manager, field }| {
+                let causes = conflicts.iter().map(|FieldConflict { manager, field }| {
                     json!({"reason": "FieldManagerConflict", "message": format!("conflict with {manager:?}"), "field": field})
                 });
                 status["details"] = json!({"causes": causes.collect::<Vec<_>>()});
@@ -145,7 +159,7 @@ impl ApiError {
 
 fn forbidden_field(kind: &Kind, name: &str, field: &str, message: &str) -> Value {
     let cause = json!({"reason": "FieldValueForbidden", "message": message, "field": field});
-    json!({"name": name, "group": kind.group(), "kind": kind.name, "causes": [cause]})
+    json!({"name": name, "group": kind.group.name, "kind": kind.name, "causes": [cause]})
 }
 
 fn cause(FieldError { path, problem }: &FieldError) -> Value {

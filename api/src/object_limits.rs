@@ -10,8 +10,8 @@ use tokio::time::sleep;
 
 use crate::{
     error::{ApiError, Result},
-    kinds::{CONFIG_MAP, CRON_JOB, JOB, Kind, QUOTA, SECRET},
-    objects::Scope,
+    kinds::{CONFIG_MAP, CRON_JOB, InStore, JOB, Kind, QUOTA, SECRET},
+    scope::Scope,
 };
 
 /// The kinds that a namespace's users create.
@@ -28,8 +28,7 @@ struct Usage {
 
 impl Usage {
     fn of(store: &Store, namespace: &str) -> Self {
-        let entries =
-            COUNTED.iter().flat_map(|kind| store.snapshot(&keys::prefix(kind.plural, Some(namespace))).0);
+        let entries = COUNTED.iter().flat_map(|kind| store.snapshot(&kind.prefix(Some(namespace))).0);
         entries.fold(Self::default(), |sum, entry| Self {
             objects: sum.objects + 1,
             bytes: sum.bytes + entry.value.len() as u64,
@@ -62,7 +61,7 @@ pub fn require_room(
     let tally = keys::tally(namespace);
     let tally_version = store.get(&tally).map(|entry| entry.version);
     let mut usage = None;
-    for entry in store.snapshot(&keys::prefix(QUOTA.plural, Some(namespace))).0 {
+    for entry in store.snapshot(&QUOTA.prefix(Some(namespace))).0 {
         let quota: Quota = records::read(&entry.key, &entry.value)?;
         for (limit, hard) in limits(&quota).filter(|(limit, _)| added.get(limit) > 0) {
             let used = usage.get_or_insert_with(|| Usage::of(store, namespace)).get(limit);
@@ -103,7 +102,7 @@ pub async fn publish(store: &Store) -> Infallible {
 }
 
 fn updates(store: &Store) -> Vec<Txn> {
-    let quotas = store.snapshot(&keys::prefix(QUOTA.plural, None)).0;
+    let quotas = store.snapshot(&QUOTA.prefix(None)).0;
     let mut usages = HashMap::new();
     let mut updates = Vec::new();
     for entry in &quotas {

@@ -7,16 +7,20 @@ use axum::{
     extract::State,
     http::StatusCode,
     middleware::from_fn_with_state,
-    routing::{any, delete, get, post},
+    routing::{delete, get, post},
 };
 use protocol::link;
 
 use crate::{
-    App,
-    access::{self, REVIEWS, tokens},
-    agents, backup, discovery,
+    agents,
+    app::App,
+    dashboard::dashboard,
     error::ApiError,
-    log_level, metrics, objects, openapi, plan, servers,
+    handlers::{
+        backup, discovery, forward, gate::gate, log_level, metrics, objects, openapi, plan, reviews::REVIEWS,
+        servers, tokens,
+    },
+    kinds::{CORE, MUSTER},
 };
 
 pub fn router(app: Arc<App>) -> Router {
@@ -38,11 +42,11 @@ pub fn router(app: Arc<App>) -> Router {
     let discovery = documents.into_iter().fold(Router::new(), |router, (path, handler)| {
         router.route(&path, handler.clone()).route(&format!("{path}/"), handler)
     });
-    let on_leader = from_fn_with_state(app.clone(), servers::on_leader);
-    let on_every_server = from_fn_with_state(app.clone(), servers::tell_others);
+    let on_leader = from_fn_with_state(app.clone(), forward::on_leader);
+    let on_every_server = from_fn_with_state(app.clone(), forward::tell_others);
     let guarded = discovery
-        .route("/api/v1/{*path}", any(objects::core))
-        .route("/apis/muster.dev/v1/{*path}", any(objects::ours))
+        .route("/api/v1/{*path}", objects::of_group(&CORE))
+        .route("/apis/muster.dev/v1/{*path}", objects::of_group(&MUSTER))
         .route("/openapi/v2", get(openapi::version_2))
         .route("/openapi/v3", get(openapi::index))
         .route("/openapi/v3/{*path}", get(openapi::document))
@@ -57,11 +61,11 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/rotate/{token}", post(tokens::rotate))
         .route("/backup", get(backup::take))
         .route("/restore", post(backup::restore))
-        .route(link::PATH, get(agents::accept))
+        .route(link::PATH, get(agents::accept).with_state(app.agents.clone()))
         .fallback(async || ApiError::NoRoute)
-        .layer(from_fn_with_state(app.clone(), access::gate));
+        .layer(from_fn_with_state(app.clone(), gate));
     let for_anyone = Router::new().route("/healthz", get(async || "ok")).route("/readyz", get(ready));
-    guarded.merge(for_anyone).merge(crate::dashboard()).with_state(app)
+    guarded.merge(for_anyone).merge(dashboard()).with_state(app)
 }
 
 async fn ready(State(app): State<Arc<App>>) -> (StatusCode, String) {

@@ -1,86 +1,23 @@
 //! The kinds as people name them, and the addresses of their objects.
 
-use std::{fmt, sync::Arc};
+use std::fmt;
 
-use crds::{
-    Agent, ConfigMap, CronJob, Event, FieldError, Job, NameRule, Namespace, Quota, Resource, Secret, Task,
-    UnknownFields,
-};
-use serde_json::Value;
+use crds::NameRule;
+pub use protocol::kinds::*;
 
 use crate::exit::Exit;
 
-pub static JOB: Kind = Kind::of::<Job>();
-pub static TASK: Kind = Kind { has_manifests: false, ..Kind::of::<Task>() };
-pub static AGENT: Kind = Kind::of::<Agent>();
-pub static CRON_JOB: Kind = Kind { short_name: Some("cj"), ..Kind::of::<CronJob>() };
-pub static QUOTA: Kind = Kind::of::<Quota>();
-pub static NAMESPACE: Kind = Kind { short_name: Some("ns"), ..Kind::of::<Namespace>() };
-pub static CONFIG_MAP: Kind = Kind { short_name: Some("cm"), ..Kind::of::<ConfigMap>() };
-pub static SECRET: Kind = Kind::of::<Secret>();
-pub static EVENT: Kind = Kind { short_name: Some("ev"), has_manifests: false, ..Kind::of::<Event>() };
-pub static KINDS: [&Kind; 9] =
-    [&JOB, &TASK, &AGENT, &CRON_JOB, &QUOTA, &NAMESPACE, &CONFIG_MAP, &SECRET, &EVENT];
-
-/// The kinds that users write.
-pub fn with_manifests() -> impl Iterator<Item = &'static Kind> {
-    KINDS.into_iter().filter(|kind| kind.has_manifests)
-}
-
-#[derive(Debug)]
-pub struct Kind {
-    pub api_version: &'static str,
-    pub name: &'static str,
-    pub plural: &'static str,
-    short_name: Option<&'static str>,
-    pub namespaced: bool,
-    /// False for what only Muster creates.
-    pub has_manifests: bool,
-    pub schema: fn() -> Arc<Value>,
-    pub check: fn(Value) -> Vec<FieldError>,
-}
-
-impl Kind {
-    const fn of<R: Resource>() -> Self {
-        Self {
-            api_version: R::API_VERSION,
-            name: R::KIND,
-            plural: R::PLURAL,
-            short_name: None,
-            namespaced: R::NAMESPACED,
-            has_manifests: true,
-            schema: crds::schema::<R>,
-            check: |manifest| crds::check::<R>(manifest, UnknownFields::Refuse).err().unwrap_or_default(),
-        }
-    }
-
-    fn named(word: &str) -> Result<&'static Self, Exit> {
-        let lower = word.to_lowercase();
-        let bare = lower.trim_end_matches(".muster.dev");
-        let is_meant = |kind: &&Kind| {
-            kind.plural == bare || kind.name.eq_ignore_ascii_case(bare) || kind.short_name == Some(bare)
-        };
-        KINDS.into_iter().find(is_meant).ok_or_else(|| {
-            let kinds = KINDS.map(|kind| kind.name.to_lowercase()).join(", ");
-            Exit::Usage(format!("{word:?} is not a kind; write KIND/NAME, where KIND is one of: {kinds}"))
-        })
-    }
-
-    /// The path of a collection. Without a namespace, that is all of the kind.
-    pub fn path(&self, namespace: Option<&str>) -> String {
-        let root = if self.api_version.contains('/') { "apis" } else { "api" };
-        let scope = namespace
-            .filter(|_| self.namespaced)
-            .map(|name| format!("/namespaces/{name}"))
-            .unwrap_or_default();
-        format!("/{root}/{}{scope}/{}", self.api_version, self.plural)
-    }
-}
-
-impl PartialEq for Kind {
-    fn eq(&self, other: &Self) -> bool {
-        self.plural == other.plural
-    }
+/// The kind that a word on the command line means. Views are left to kubectl.
+fn named(word: &str) -> Result<&'static Kind, Exit> {
+    let lower = word.to_lowercase();
+    let bare = lower.trim_end_matches(".muster.dev");
+    let is_meant = |kind: &&Kind| {
+        kind.plural == bare || kind.name.eq_ignore_ascii_case(bare) || kind.short_names.contains(&bare)
+    };
+    stored().find(is_meant).ok_or_else(|| {
+        let kinds = stored().map(|kind| kind.name.to_lowercase()).collect::<Vec<_>>().join(", ");
+        Exit::Usage(format!("{word:?} is not a kind; write KIND/NAME, where KIND is one of: {kinds}"))
+    })
 }
 
 /// One object. Displays as `job/NAME`.
@@ -116,12 +53,12 @@ impl fmt::Display for Address {
 pub fn parse(words: &[String], namespace: &str) -> Result<(&'static Kind, Vec<Address>), Exit> {
     let Some(first) = words.first() else { return Ok((&JOB, Vec::new())) };
     let (kind, names) = match first.split_once('/') {
-        Some((kind, _)) => (Kind::named(kind)?, words),
-        None => (Kind::named(first)?, &words[1..]),
+        Some((kind, _)) => (named(kind)?, words),
+        None => (named(first)?, &words[1..]),
     };
     let addresses = names.iter().map(|word| {
         let name = match word.split_once('/') {
-            Some((other, name)) if Kind::named(other)? == kind => name,
+            Some((other, name)) if named(other)? == kind => name,
             Some(_) => return Err(Exit::Usage("name objects of one kind at a time".into())),
             None => word,
         };
@@ -139,7 +76,7 @@ pub fn parse_named(words: &[String], namespace: &str, kinds: &[&Kind]) -> Result
     };
     if let [name] = words
         && NameRule::Subdomain.check(name).is_ok()
-        && Kind::named(name).is_err()
+        && named(name).is_err()
     {
         return Err(advice(name));
     }

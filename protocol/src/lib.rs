@@ -1,8 +1,9 @@
-//! What Muster's servers, agents and command line say to each other, beyond the Kubernetes protocol.
+//! What Muster's servers, agents and command line say to each other, and the table of kinds.
 
 pub mod access;
 pub mod explanation;
 mod join;
+pub mod kinds;
 pub mod lane;
 pub mod link;
 mod log_level;

@@ -15,7 +15,7 @@ use rustls::{
     sign::CertifiedKey,
 };
 
-use super::{Credentials, Keyring, StartError, credentials::new_key};
+use super::credentials::{Credentials, Keyring, StartError, new_key};
 
 /// How far behind a client's clock may be.
 const BACKDATING: Duration = Duration::from_secs(24 * 3600);

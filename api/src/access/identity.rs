@@ -10,12 +10,12 @@ use protocol::{
     access::{Grant, Role},
     link,
 };
+use store::Store;
 
-use super::tokens::StoredToken;
+use super::{credentials::Keyring, stored_token::StoredToken};
 use crate::{
-    App,
     error::{ApiError, Result},
-    kinds::AGENT,
+    kinds::{AGENT, InStore},
 };
 
 pub const ADMINISTRATOR: &str = "muster-admin";
@@ -53,10 +53,10 @@ impl Presented {
         }
     }
 
-    pub fn identify(&self, app: &App) -> Result<Identity> {
+    pub fn identify(&self, store: &Store, keyring: &Keyring) -> Result<Identity> {
         let is_joining =
-            || self.join_token.as_ref().is_some_and(|it| app.keyring.current().join_token.matches(it));
-        match self.bearer.as_ref().and_then(|token| holder(app, token)) {
+            || self.join_token.as_ref().is_some_and(|it| keyring.current().join_token.matches(it));
+        match self.bearer.as_ref().and_then(|token| holder(store, keyring, token)) {
             Some(Identity::User(Grant { expires_at: Some(at), .. })) if at.0 <= Timestamp::now() => {
                 Err(ApiError::TokenExpired(at))
             }
@@ -67,16 +67,16 @@ impl Presented {
     }
 }
 
-fn holder(app: &App, token: &Secret) -> Option<Identity> {
+fn holder(store: &Store, keyring: &Keyring, token: &Secret) -> Option<Identity> {
     if let Some((name, secret)) = link::parse_agent_token(token) {
-        let entry = app.store.get(&AGENT.key(None, name))?;
+        let entry = store.get(&AGENT.key(None, name))?;
         let agent = records::decode::<Agent>(&entry.key, &entry.value)?;
         return (agent.status.fingerprint == secret.fingerprint()).then(|| Identity::Agent(name.into()));
     }
-    if let Some(stored) = StoredToken::named_in(&app.store, token) {
+    if let Some(stored) = StoredToken::named_in(store, token) {
         return (stored.fingerprint == token.fingerprint()).then_some(Identity::User(stored.grant));
     }
-    let credentials = app.keyring.current();
+    let credentials = keyring.current();
     if credentials.administrator_token.matches(token) {
         return Some(Identity::User(administrator()));
     }

@@ -7,10 +7,10 @@ use protocol::{
     link,
 };
 
-use super::Identity;
+use super::identity::Identity;
 use crate::{
     error::{ApiError, Result},
-    kinds::{Kind, NAMESPACE, SECRET, Verb},
+    kinds::{Kind, NAMESPACE, SECRET, Subresource, Verb},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -31,6 +31,7 @@ pub enum Action<'a> {
 pub struct ObjectAction<'a> {
     pub verb: Verb,
     pub kind: &'static Kind,
+    pub subresource: Option<Subresource>,
     /// `None` for all namespaces, and for a kind that has none.
     pub namespace: Option<&'a str>,
     pub name: Option<&'a str>,
@@ -83,15 +84,27 @@ fn allows(grant: &Grant, action: Action) -> bool {
         Action::Observe => (Role::View, None),
         Action::Operate => (Role::Admin, None),
         Action::ManageTokens(namespace) => (Role::Admin, namespace),
-        Action::Object(action) => action.takes(),
+        Action::Object(action) => match action.takes() {
+            Some(needed) => needed,
+            None => return false,
+        },
     };
     grant.role >= role && covers(namespace)
 }
 
 impl<'a> ObjectAction<'a> {
-    /// The role, and the namespace that it must be held in. `None` is the whole cluster.
-    fn takes(self) -> (Role, Option<&'a str>) {
-        let Self { verb, kind, namespace, name } = self;
+    /// The role, and the namespace that it must be held in, where `None` is the whole cluster. No role is enough
+    /// for a verb that a subresource does not offer.
+    fn takes(self) -> Option<(Role, Option<&'a str>)> {
+        let (role, namespace) = self.takes_on_object();
+        match self.subresource {
+            Some(subresource) => Some((role.max(subresource.role_for(self.verb)?), namespace)),
+            None => Some((role, namespace)),
+        }
+    }
+
+    fn takes_on_object(self) -> (Role, Option<&'a str>) {
+        let Self { verb, kind, namespace, name, .. } = self;
         match verb {
             Verb::Get | Verb::List | Verb::Watch if *kind == SECRET => (Role::Edit, namespace),
             Verb::Get | Verb::Watch if *kind == NAMESPACE => (Role::View, name),

@@ -5,7 +5,7 @@ use records::keys::SEQUENCE;
 use serde::Deserialize;
 use store::{Entry, Store};
 
-use crate::kinds::AGENT;
+use crate::kinds::{AGENT, InStore};
 
 #[derive(Deserialize)]
 struct Glance<'a> {

@@ -18,7 +18,10 @@ use super::{
     inputs::Encodings,
     questions::{self, Asker, Questions, Unanswered},
 };
-use crate::{kinds::AGENT, metrics::Metrics};
+use crate::{
+    kinds::{AGENT, InStore},
+    metrics::Metrics,
+};
 
 pub struct Hub {
     store: Store,

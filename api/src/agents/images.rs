@@ -6,7 +6,7 @@ use store::{Store, Txn};
 
 use crate::{
     error::Result,
-    objects::write::{Attempt, transact},
+    transact::{Decision, transact},
 };
 
 pub fn pinned(store: &Store, task: &Task) -> Result<Option<String>, Unreadable> {
@@ -27,7 +27,7 @@ pub async fn pin(store: &Store, task_key: &str, digest: &str) -> Result<()> {
             txn.check(template.key, Some(template.version)).check(keys::image(job, run), None);
             txn.put(keys::image(job, run), records::encode(&digest));
         }
-        Ok(Attempt { txn, outcome: () })
+        Ok(Decision { txn, outcome: () })
     };
     transact(store, attempt).await.map(drop)
 }

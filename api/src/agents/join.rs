@@ -8,13 +8,12 @@ use serde_json::json;
 use store::{Entry, Store, Txn};
 use uuid::Uuid;
 
-use super::heartbeats;
+use super::{context::Context, heartbeats};
 use crate::{
-    App,
     access::Identity,
     error::{ApiError, Result},
-    kinds::AGENT,
-    objects::write::{Attempt, transact},
+    kinds::{AGENT, InStore},
+    transact::{Decision, transact},
 };
 
 /// Lists the labels that the agent set itself, so that it can drop one without touching an operator's.
@@ -26,7 +25,7 @@ pub enum Refusal {
     Unreadable(Unreadable),
 }
 
-pub async fn register(app: &App, identity: &Identity, hello: &Hello) -> Result<()> {
+pub async fn register(app: &Context, identity: &Identity, hello: &Hello) -> Result<()> {
     let manifest = json!({
         "apiVersion": AGENT.api_version,
         "kind": AGENT.name,
@@ -59,7 +58,7 @@ pub async fn register(app: &App, identity: &Identity, hello: &Hello) -> Result<(
                 }
             },
         )?;
-        Ok(Attempt { txn, outcome: () })
+        Ok(Decision { txn, outcome: () })
     };
     if transact(&app.store, attempt).await?.1.is_some() {
         tracing::info!(target: "muster_audit", user = %identity, name = hello.name, "registered an agent");
@@ -185,7 +184,7 @@ pub async fn record_health(
         {
             txn.check(entry.key.clone(), Some(entry.version)).put(entry.key, stored);
         }
-        Ok(Attempt { txn, outcome: () })
+        Ok(Decision { txn, outcome: () })
     };
     transact(store, attempt).await.map(drop)
 }

@@ -2,6 +2,7 @@
 
 mod assignments;
 pub mod briefing;
+mod context;
 mod gangs;
 pub mod heartbeats;
 pub mod hub;
@@ -15,4 +16,4 @@ mod session;
 mod welcome;
 mod wire;
 
-pub use self::{hub::Hub, welcome::accept};
+pub use self::{context::Context, hub::Hub, welcome::accept};

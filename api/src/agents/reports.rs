@@ -8,7 +8,7 @@ use store::{Key, Store, Txn};
 use super::images;
 use crate::{
     error::Result,
-    objects::write::{Attempt, transact},
+    transact::{Decision, transact},
 };
 
 /// The agent that reports come from.
@@ -22,7 +22,7 @@ pub async fn record(store: &Store, from: &Reporter, reports: &[(Key, Report)]) -
     for (key, digest) in reports.iter().filter_map(|(key, report)| Some((key, report.resolved.as_ref()?))) {
         images::pin(store, key, digest).await?;
     }
-    transact(store, || Ok(Attempt { txn: recording(store, from, reports), outcome: () })).await.map(drop)
+    transact(store, || Ok(Decision { txn: recording(store, from, reports), outcome: () })).await.map(drop)
 }
 
 pub fn recording(store: &Store, from: &Reporter, reports: &[(Key, Report)]) -> Txn {

@@ -24,6 +24,7 @@ use uuid::Uuid;
 
 use super::{
     briefing::Outgoing,
+    context::Context,
     heartbeats,
     hub::Attachment,
     join,
@@ -31,12 +32,12 @@ use super::{
     reports::{self, Reporter},
     wire::{Ended, Received, Sink, Source},
 };
-use crate::{App, error::ApiError, servers::Standing};
+use crate::{error::ApiError, servers::Standing};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 pub struct Session<'a> {
-    app: &'a App,
+    app: &'a Context,
     hello: &'a Hello,
     name: Arc<str>,
     agent: Reporter,
@@ -57,7 +58,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl<'a> Session<'a> {
     pub async fn run(
-        app: &'a App,
+        app: &'a Context,
         hello: &'a Hello,
         mut term: watch::Receiver<Standing>,
         sink: Sink,
@@ -192,7 +193,7 @@ impl<'a> Session<'a> {
     }
 
     async fn confirm_heartbeats(&self, mut heard: watch::Receiver<Duration>) -> Result<Infallible, Ended> {
-        let App { store, presence, .. } = self.app;
+        let Context { store, presence, .. } = self.app;
         while heard.changed().await.is_ok() {
             let sent = *heard.borrow_and_update();
             if store.catch_up().await.is_ok() && heartbeats::may_renew(store, presence) {

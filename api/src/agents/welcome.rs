@@ -11,11 +11,12 @@ use protocol::link::{self, Down, Hello, Up};
 use tokio::time::timeout;
 
 use super::{
+    context::Context,
     join,
     session::Session,
     wire::{self, Ended, Received, Sink, Source},
 };
-use crate::{App, access::Identity, error::ApiError, servers::Standing};
+use crate::{access::Identity, error::ApiError, servers::Standing};
 
 const HELLO_PATIENCE: Duration = Duration::from_secs(10);
 /// A server that has just started is usually about to lead.
@@ -23,7 +24,7 @@ const ELECTION_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Only the leader takes agents.
 pub async fn accept(
-    State(app): State<Arc<App>>,
+    State(app): State<Arc<Context>>,
     Extension(identity): Extension<Identity>,
     upgrade: WebSocketUpgrade,
 ) -> Response {
@@ -50,7 +51,7 @@ pub async fn accept(
 
 /// `None` if the agent was refused.
 async fn greet(
-    app: &App,
+    app: &Context,
     identity: &Identity,
     sink: &mut Sink,
     source: &mut Source,

@@ -9,7 +9,7 @@ use crds::{Job, Phase};
 use jiff::Timestamp;
 use store::Key;
 
-use crate::kinds::JOB;
+use crate::kinds::{InStore, JOB};
 
 #[derive(Clone, Copy)]
 pub struct Expiry {

@@ -11,8 +11,8 @@ use store::{Entry, Key, Version};
 
 use super::expiry::{Expiry, Waiters};
 use crate::{
-    kinds::{JOB, KINDS, Kind, Verb},
-    objects::Scope,
+    kinds::{self, InStore, JOB, Kind, Verb},
+    scope::Scope,
 };
 
 /// The parts of any kind that matter here.
@@ -88,8 +88,7 @@ impl Object {
 
     /// `None` for an owner that cannot be looked up: of a kind that is not served, or in no namespace.
     pub fn key_of(&self, owner: &OwnerReference) -> Option<Key> {
-        let kind =
-            KINDS.into_iter().find(|it| it.api_version == owner.api_version && it.name == owner.kind)?;
+        let kind = Kind::of_manifest(&owner.api_version, &owner.kind)?;
         let namespace = if kind.namespaced { Some(self.metadata.namespace.as_deref()?) } else { None };
         Some(kind.key(namespace, &owner.name))
     }
@@ -100,9 +99,12 @@ impl Object {
 }
 
 /// Tasks are left to the controller, and Events to their recorder.
+pub fn is_collected(kind: &Kind) -> bool {
+    kind.allows(Verb::Patch)
+}
+
 pub fn collected_kind(key: &str) -> Option<&'static Kind> {
-    let (plural, _) = key.split_once('/')?;
-    KINDS.into_iter().find(|kind| kind.plural == plural && kind.allows(Verb::Patch))
+    kinds::stored_under(key).filter(|kind| key.contains('/') && is_collected(kind))
 }
 
 #[derive(Default)]

@@ -4,6 +4,7 @@
 
 mod expiry;
 mod index;
+mod namespaces;
 mod steps;
 
 use std::{
@@ -14,7 +15,6 @@ use std::{
 
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use records::keys;
 use serde_json::{Value, json};
 use store::{Change, Expired, Key, Store, Txn};
 use tokio::time::{sleep, timeout};
@@ -25,12 +25,11 @@ use self::{
 };
 use crate::{
     error::{ApiError, Result},
-    kinds::{KINDS, Verb},
-    namespaces,
+    kinds::{self, InStore},
     objects::{
-        Options,
         delete::{self, CONCURRENT_DELETES, DeleteOptions, Preconditions},
         edit::Edit,
+        options::Options,
         write::Writer,
     },
 };
@@ -59,8 +58,8 @@ pub async fn run(store: &Store) -> Infallible {
 async fn follow(store: &Store) -> Result<Infallible, Expired> {
     let (mut feed, mut index) = (store.follow("", store.version()), Index::default());
     let mut due = BTreeSet::new();
-    for kind in KINDS.into_iter().filter(|kind| kind.allows(Verb::Patch)) {
-        for entry in store.page(&keys::prefix(kind.plural, None), "", usize::MAX, feed.position())? {
+    for kind in kinds::stored().filter(|kind| index::is_collected(kind)) {
+        for entry in store.page(&kind.prefix(None), "", usize::MAX, feed.position())? {
             index.update(&entry.key, Some(&entry), &mut due);
         }
     }

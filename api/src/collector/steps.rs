@@ -8,8 +8,9 @@ use store::Store;
 
 use super::index::{Index, Object, Stored};
 use crate::{
-    kinds::{JOB, NAMESPACE, TASK},
-    objects::delete::{FOREGROUND, ORPHAN, Propagation},
+    kinds::{InStore, JOB, NAMESPACE, TASK},
+    objects::options::Propagation,
+    per_kind::{FOREGROUND, ORPHAN},
     unreadable::is_readable,
 };
 

@@ -15,7 +15,7 @@ use tokio::time::{sleep, timeout};
 
 use self::ledger::{Ledger, MAX_EVENTS};
 use crate::{
-    kinds::{AGENT, EVENT, JOB},
+    kinds::{AGENT, EVENT, InStore, JOB},
     namespaces,
 };
 
@@ -36,9 +36,8 @@ pub async fn run(store: &Store, mut since: Version) -> Infallible {
 }
 
 async fn follow(store: &Store, since: Version) -> Result<Infallible, Expired> {
-    let mut subjects =
-        [&JOB, &AGENT].map(|kind| (kind, store.follow(&keys::prefix(kind.plural, None), since)));
-    let (stored, mut events) = store.snapshot(&keys::prefix(EVENT.plural, None));
+    let mut subjects = [&JOB, &AGENT].map(|kind| (kind, store.follow(&kind.prefix(None), since)));
+    let (stored, mut events) = store.snapshot(&EVENT.prefix(None));
     let (mut ledger, mut unwritten) = (Ledger::default(), HashMap::<Key, Event>::new());
     stored
         .into_iter()

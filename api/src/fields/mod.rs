@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 pub use self::{
     apply::apply,
-    owners::{Author, Conflict, Intent, LAST_APPLIED, Owners},
+    owners::{Author, Intent, LAST_APPLIED, Owners},
     strategic::strategic_merge,
 };
 

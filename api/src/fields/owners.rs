@@ -5,6 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::set::FieldSet;
+use crate::error::FieldConflict;
 
 /// Where client-side apply records its manifest.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -46,12 +47,6 @@ impl Author<'_> {
         (&*entry.manager, &*entry.operation, &*entry.subresource)
             == (self.manager, self.operation(), self.subresource)
     }
-}
-
-#[derive(Debug)]
-pub struct Conflict {
-    pub manager: String,
-    pub field: String,
 }
 
 #[derive(Default)]
@@ -117,7 +112,7 @@ impl Owners {
         (old, new): (&Value, &Value),
         schema: &Value,
         now: Time,
-    ) -> Result<(), Vec<Conflict>> {
+    ) -> Result<(), Vec<FieldConflict>> {
         let api_version = new["apiVersion"].as_str().unwrap_or_default();
         if self.0.is_empty() && !old.is_null() {
             // What Muster created itself is not tracked until somebody applies a field to it.
@@ -169,11 +164,11 @@ impl Owners {
         &mut self.0[position]
     }
 
-    fn conflicts(&self, author: &Author, touched: &FieldSet) -> Vec<Conflict> {
+    fn conflicts(&self, author: &Author, touched: &FieldSet) -> Vec<FieldConflict> {
         let conflicts = self.0.iter().filter(|owner| !author.wrote(&owner.entry)).flat_map(|owner| {
             let mut fields = Vec::new();
             owner.fields.shared_with(touched).paths("", MAX_CONFLICTS, &mut fields);
-            fields.into_iter().map(|field| Conflict { manager: owner.entry.manager.clone(), field })
+            fields.into_iter().map(|field| FieldConflict { manager: owner.entry.manager.clone(), field })
         });
         conflicts.take(MAX_CONFLICTS).collect()
     }

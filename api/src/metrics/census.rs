@@ -5,12 +5,11 @@ use prometheus_client::{
     metrics::{family::Family, gauge::Gauge},
     registry::Registry,
 };
-use records::keys;
 use serde::{Deserialize, de::DeserializeOwned};
 use store::Store;
 
 use super::Labels;
-use crate::kinds::{AGENT, JOB, Kind};
+use crate::kinds::{AGENT, InStore, JOB, Kind};
 
 const PHASES: [Phase; 5] =
     [Phase::Pending, Phase::Running, Phase::Suspended, Phase::Succeeded, Phase::Failed];
@@ -77,6 +76,6 @@ pub fn take(store: &Store) -> Registry {
 }
 
 fn statuses<T: Default + DeserializeOwned>(store: &Store, kind: &Kind) -> impl Iterator<Item = T> {
-    let entries = store.snapshot(&keys::prefix(kind.plural, None)).0.into_iter();
+    let entries = store.snapshot(&kind.prefix(None)).0.into_iter();
     entries.filter_map(|entry| Some(records::decode::<Object<T>>(&entry.key, &entry.value)?.status))
 }

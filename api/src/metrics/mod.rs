@@ -1,34 +1,26 @@
-//! `/metrics`. Every label's values come from a type, so the number of series is bounded.
+//! What `/metrics` shows. Every label's values come from a type, so the number of series is bounded.
 
-mod census;
+pub mod census;
 mod placement;
 
-use std::{collections::HashMap, convert::Infallible, sync::Arc};
+use std::{collections::HashMap, convert::Infallible};
 
-use axum::{extract::State, http::header::CONTENT_TYPE, response::IntoResponse};
 use crds::{Ending, TaskState};
 use prometheus_client::{
-    encoding::text,
     metrics::{
-        counter::{ConstCounter, Counter},
+        counter::Counter,
         family::Family,
-        gauge::{ConstGauge, Gauge},
+        gauge::Gauge,
         histogram::{Histogram, exponential_buckets},
     },
     registry::Registry,
 };
-use protocol::LogOutput;
 use store::Store;
-
-use crate::{
-    App,
-    error::{ApiError, Result},
-};
 
 type Labels = Vec<(&'static str, String)>;
 
 pub struct Metrics {
-    registry: Registry,
+    pub registry: Registry,
     live: HashMap<TaskState, Gauge>,
     endings: HashMap<Ending, Counter>,
     placements: Histogram,
@@ -105,21 +97,4 @@ fn labels(ending: Ending) -> Labels {
         ("reason", ending.reasons()[0].to_string()),
         ("cause", ending.cause().to_string()),
     ]
-}
-
-pub async fn scrape(State(app): State<Arc<App>>) -> Result<impl IntoResponse> {
-    let mut body = String::new();
-    let mut census = census::take(&app.store);
-    let unreadable = i64::try_from(app.inspector.unreadable("").len()).unwrap_or(i64::MAX);
-    census.register(
-        "unreadable_records",
-        "Stored records that cannot be decoded",
-        ConstGauge::new(unreadable),
-    );
-    let dropped = ConstCounter::new(LogOutput::get().map_or(0, LogOutput::dropped_lines));
-    census.register("log_lines_dropped", "Lines of the log that standard error did not take", dropped);
-    let encoded = text::encode_registry(&mut body, &census)
-        .and_then(|()| app.hub.while_current(|| text::encode(&mut body, &app.metrics.registry)));
-    encoded.map_err(|error| ApiError::Unavailable(error.to_string()))?;
-    Ok(([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], body))
 }

@@ -4,12 +4,11 @@ use std::{collections::HashMap, convert::Infallible, time::Instant};
 
 use crds::{Failures, Phase};
 use prometheus_client::metrics::histogram::Histogram;
-use records::keys;
 use serde::Deserialize;
 use store::{Change, Key, Store};
 
 use super::census::Object;
-use crate::kinds::JOB;
+use crate::kinds::{InStore, JOB};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -21,7 +20,7 @@ struct Status {
 }
 
 pub async fn follow(store: &Store, latencies: &Histogram) -> Infallible {
-    let prefix = keys::prefix(JOB.plural, None);
+    let prefix = JOB.prefix(None);
     loop {
         // After a gap in the history, no time is known.
         let (mut feed, mut created) = (store.follow(&prefix, store.version()), HashMap::new());

@@ -9,33 +9,21 @@ use serde::Deserialize;
 use store::{Entry, Store};
 
 use super::{
-    Options, Scope, body,
-    options::DryRun,
+    options::{DryRun, Options, Propagation},
     read,
-    removal::Removal,
     view::{self, View},
-    write::{Attempt, replacing, transact, warn_of_effect},
 };
 use crate::{
     error::{ApiError, Result},
-    kinds::{AGENT, Kind, NAMESPACE, TASK, Verb},
+    http::{body, response::warn_of_effect},
+    kinds::{AGENT, InStore, Kind, NAMESPACE, TASK, Verb},
+    per_kind::{self, FOREGROUND, ORPHAN, Removal},
+    scope::Scope,
     servers::{FORCED_STOP, Roster},
+    transact::{Decision, replacing, transact},
 };
 
-/// The finalizer that holds an owner until its dependents are gone.
-pub const FOREGROUND: &str = "foregroundDeletion";
-/// The finalizer that holds an owner until no dependent names it.
-pub const ORPHAN: &str = "orphan";
-
 pub const CONCURRENT_DELETES: usize = 64;
-
-#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
-pub enum Propagation {
-    #[default]
-    Background,
-    Foreground,
-    Orphan,
-}
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -58,7 +46,7 @@ impl DeleteOptions {
     /// Clients put these in the body or in the query.
     pub async fn of(request: Request, query: &Options) -> Result<Self> {
         let given = body::optional_object(request).await?.map(serde_json::from_value).transpose();
-        let mut options: Self = given.map_err(body::unreadable)?.unwrap_or_default();
+        let mut options: Self = given.map_err(ApiError::bad_body)?.unwrap_or_default();
         options.dry_run.get_or_insert_default().extend(query.dry_run);
         options.grace_period_seconds = options.grace_period_seconds.or(query.grace_period_seconds);
         options.propagation_policy = options.propagation_policy.or(query.propagation_policy);
@@ -108,16 +96,16 @@ pub async fn delete(store: &Store, scope: Scope<'_>, name: &str, options: &Delet
             return Err(ApiError::Conflict(scope.kind, name.into()));
         }
         let removal = Removal { finalizer, force, now: Time::whole_seconds(Timestamp::now()) };
-        let kind = scope.kind;
+        let functions = per_kind::of(scope.kind);
         let (current, marked) =
-            match (kind.verify)(&current).and_then(|()| (kind.after_delete)(&current, removal)) {
+            match (functions.verify)(&current).and_then(|()| (functions.after_delete)(&current, removal)) {
                 Ok(marked) => (current, marked),
                 Err(unreadable) => {
-                    require_removable(kind, &current.value, removal, &unreadable)?;
-                    (Entry { value: (kind.stand_in)(&current, &unreadable), ..current }, None)
+                    require_removable(scope.kind, &current.value, removal, &unreadable)?;
+                    (Entry { value: (functions.stand_in)(&current, &unreadable), ..current }, None)
                 }
             };
-        Ok(Attempt { txn: replacing(&current, marked.clone(), dry_run), outcome: (current, marked) })
+        Ok(Decision { txn: replacing(&current, marked.clone(), dry_run), outcome: (current, marked) })
     })
     .await?;
     Ok(match marked {

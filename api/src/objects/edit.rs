@@ -4,11 +4,13 @@ use crds::Secret;
 use json_patch::{Patch, PatchOperation};
 use serde_json::{Map, Value, json};
 
-use super::{Scope, body::MAX_BODY_BYTES, scale};
+use super::scale;
 use crate::{
     error::{ApiError, Result},
     fields::{self, Author, LAST_APPLIED},
+    http::body::MAX_BODY_BYTES,
     kinds::{Kind, SECRET},
+    scope::Scope,
 };
 
 /// An operation can put one value inside another, so paths are bounded to bound the result's depth.
@@ -25,6 +27,17 @@ pub enum Edit {
 }
 
 impl Edit {
+    /// Turns an edit of a Scale into one of its Job.
+    pub fn through_scale(self) -> Result<Self> {
+        match self {
+            Self::Apply(scale) if scale["spec"]["replicas"].is_null() => {
+                Err(ApiError::BadRequest("an applied Scale needs spec.replicas".into()))
+            }
+            Self::Apply(scale) => scale::as_patch(&scale).map(Self::Apply),
+            other => Ok(Self::Scale(other.into())),
+        }
+    }
+
     /// Checks the manifest of a server-side apply, and gives it the form in which the kind is stored.
     pub fn prepare(&mut self, kind: &Kind, name: &str) -> Result<()> {
         let Self::Apply(manifest) = self else { return Ok(()) };

@@ -10,13 +10,14 @@ use serde_json::Value;
 use store::Entry;
 use uuid::Uuid;
 
-use super::{
-    Options, Scope, admission::Submission, body, edit::Edit, protobuf, scale, selector::Selection, view,
-};
+use super::{edit::Edit, options::Options, patch, selector::Selection, view};
 use crate::{
     error::Result,
     fields::{Author, Intent},
-    kinds::{KINDS, Kind, Verb},
+    http::{body, protobuf},
+    kinds::{KINDS, Kind, Subresource, Verb},
+    per_kind::{self, Submission},
+    scope::Scope,
 };
 
 const NAME: &str = "a";
@@ -49,13 +50,13 @@ fn read(kind: &Kind, sort: u8, body: &[u8]) -> Result<Edit> {
     let mut edit = match sort {
         b'r' => Edit::Replace(block_on(body::object(request("application/json")))?),
         b'p' => Edit::Replace(block_on(body::object(request(protobuf::MEDIA_TYPE)))?),
-        b'm' => block_on(body::patch(request(body::MERGE_PATCH), kind))?,
-        b's' => block_on(body::patch(request(body::STRATEGIC_PATCH), kind))?,
-        b'j' => block_on(body::patch(request(body::JSON_PATCH), kind))?,
-        b'n' if kind.subresources.contains(&"scale") => {
-            scale::edit(block_on(body::patch(request(body::MERGE_PATCH), kind))?)?
+        b'm' => block_on(patch::read(request(patch::MERGE_PATCH), kind))?,
+        b's' => block_on(patch::read(request(patch::STRATEGIC_PATCH), kind))?,
+        b'j' => block_on(patch::read(request(patch::JSON_PATCH), kind))?,
+        b'n' if kind.subresources.contains(&Subresource::Scale) => {
+            block_on(patch::read(request(patch::MERGE_PATCH), kind))?.through_scale()?
         }
-        _ => block_on(body::patch(request(body::APPLY_PATCH), kind))?,
+        _ => block_on(patch::read(request(patch::APPLY_PATCH), kind))?,
     };
     edit.prepare(kind, NAME)?;
     Ok(edit)
@@ -75,7 +76,7 @@ fn write(scope: Scope, current: Option<&Entry>, edit: &Edit, sort: u8) -> Result
     let (user, random) = ("user", Uuid::max());
     let submission =
         Submission { scope, manifest, is_patched, current, author, user, unknown_fields, now, random };
-    let admitted = (scope.kind.admit)(submission)?;
+    let admitted = (per_kind::of(scope.kind).admit)(submission)?;
     Ok(Entry { key: scope.key(&admitted.name), value: admitted.stored, version: 1 })
 }
 
@@ -84,7 +85,10 @@ fn assert_usable(scope: Scope, entry: &Entry) {
     let object = view::as_value(entry);
     let selection = Selection::new(scope, object["metadata"]["name"].as_str(), &Options::default());
     assert!(selection.unwrap().includes(&entry.value), "{object}");
-    assert_eq!((scope.kind.cells)(&entry.value, Timestamp::UNIX_EPOCH).len(), scope.kind.columns.len());
+    assert_eq!(
+        (per_kind::of(scope.kind).cells)(&entry.value, Timestamp::UNIX_EPOCH).len(),
+        per_kind::of(scope.kind).columns.len()
+    );
     let again = write(scope, Some(entry), &Edit::Replace(object), b'r').unwrap();
     assert_eq!(again.value, entry.value);
 }

@@ -8,7 +8,6 @@ use crds::{Time, UnknownFields};
 use serde::{Deserialize, Deserializer, de::Error};
 use store::Version;
 
-use super::delete::Propagation;
 use crate::{
     error::{ApiError, Result},
     kinds::Kind,
@@ -64,9 +63,9 @@ impl Options {
             .map_err(|error| ApiError::BadRequest(error.body_text()))
     }
 
-    /// The core kinds have Kubernetes' default, because manifests written for it may have more fields.
+    /// Kubernetes' own kinds have its default, because manifests written for it may have more fields.
     pub fn field_validation(&self, kind: &Kind) -> FieldValidation {
-        self.field_validation.unwrap_or(if kind.is_core() {
+        self.field_validation.unwrap_or(if kind.group.is_built_into_kubernetes {
             FieldValidation::Warn
         } else {
             FieldValidation::Strict
@@ -122,6 +121,14 @@ pub enum IncludeObject {
     #[default]
     Metadata,
     Object,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+pub enum Propagation {
+    #[default]
+    Background,
+    Foreground,
+    Orphan,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]

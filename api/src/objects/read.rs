@@ -7,17 +7,17 @@ use serde_json::{Value, json};
 use store::{Entry, Expired, Key, Scan, Store, Version};
 
 use super::{
-    Options, Scope,
-    options::VersionMatch,
+    options::{Options, VersionMatch},
     selector::Selection,
     view::{self, View},
-    write::warn,
 };
 use crate::{
-    App,
     error::{ApiError, Result},
-    kinds::Kind,
-    unreadable::Findings,
+    http::response::warn,
+    kinds::{Kind, Subresource},
+    per_kind,
+    scope::Scope,
+    unreadable::{Findings, Inspector},
 };
 
 /// How many objects are filtered or encoded before other work gets a turn.
@@ -29,13 +29,13 @@ const MAX_NAMED: usize = 5;
 
 pub fn get(store: &Store, scope: Scope, name: &str, view: View) -> Result<Response> {
     let mut entry = scope.get(store, name)?;
-    let error = (scope.kind.verify)(&entry).err();
+    let error = (per_kind::of(scope.kind).verify)(&entry).err();
     if let Some(error) = &error {
         // With no status to say otherwise, a Secret's stand-in would pass for an empty Secret.
-        if !scope.kind.subresources.contains(&"status") {
+        if !scope.kind.subresources.contains(&Subresource::Status) {
             return Err(error.clone().into());
         }
-        entry.value = (scope.kind.stand_in)(&entry, error);
+        entry.value = (per_kind::of(scope.kind).stand_in)(&entry, error);
     }
     let mut body = Vec::new();
     view.single(&mut body, &entry);
@@ -46,10 +46,16 @@ pub fn get(store: &Store, scope: Scope, name: &str, view: View) -> Result<Respon
     Ok(response)
 }
 
-pub fn list(app: &App, scope: Scope, options: &Options, view: View) -> Result<Response> {
-    let mut page = Page::open(&app.store, scope, options)?;
-    page.findings = app.inspector.findings(page.scan.version());
-    let unreadable = app.inspector.unreadable(&page.selection.prefix);
+pub fn list(
+    store: &Store,
+    inspector: &Inspector,
+    scope: Scope,
+    options: &Options,
+    view: View,
+) -> Result<Response> {
+    let mut page = Page::open(store, scope, options)?;
+    page.findings = inspector.findings(page.scan.version());
+    let unreadable = inspector.unreadable(&page.selection.prefix);
     let mut response = encode(view, page);
     warn_of_unreadable(&mut response, &unreadable);
     Ok(response)

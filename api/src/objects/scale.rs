@@ -3,7 +3,6 @@
 use crds::JOB_LABEL;
 use serde_json::{Value, json};
 
-use super::edit::Edit;
 use crate::{
     error::{ApiError, Result},
     kinds::JOB,
@@ -43,15 +42,4 @@ pub fn as_patch(scale: &Value) -> Result<Value> {
     Ok(
         json!({"apiVersion": JOB.api_version, "kind": JOB.name, "metadata": metadata, "spec": {"instances": instances}}),
     )
-}
-
-/// Turns an edit of a Scale into one of its Job.
-pub fn edit(edit: Edit) -> Result<Edit> {
-    match edit {
-        Edit::Apply(scale) if scale["spec"]["replicas"].is_null() => {
-            Err(ApiError::BadRequest("an applied Scale needs spec.replicas".into()))
-        }
-        Edit::Apply(scale) => as_patch(&scale).map(Edit::Apply),
-        other => Ok(Edit::Scale(other.into())),
-    }
 }

@@ -3,13 +3,13 @@
 use std::{borrow::Cow, collections::BTreeMap};
 
 use crds::{JOB_LABEL, NameRule, PodPhase, TaskState};
-use records::keys;
 use serde::Deserialize;
 
-use super::{Options, Scope};
+use super::options::Options;
 use crate::{
     error::{ApiError, Result},
-    kinds::{Kind, TASK},
+    kinds::{InStore, Kind, TASK},
+    scope::Scope,
 };
 
 const NAME: &str = "metadata.name";
@@ -60,12 +60,12 @@ impl Selection {
         let mut fields = parse_fields(&options.field_selector, scope.kind)?;
         fields.extend(name.map(|name| Requirement { key: NAME.into(), test: Test::In(vec![name.into()]) }));
 
-        let mut prefix = keys::prefix(scope.kind.stored_as, scope.namespace);
+        let mut prefix = scope.kind.prefix(scope.namespace);
         if scope.kind.namespaced == scope.namespace.is_some() {
             // A Task's name starts with its Job's.
             let job = || only_value(&labels, JOB_LABEL).or_else(|| only_value(&fields, "spec.job"));
             prefix += only_value(&fields, NAME)
-                .or_else(|| job().filter(|_| scope.kind.stored_as == TASK.plural))
+                .or_else(|| job().filter(|_| *scope.kind.stored_as() == TASK))
                 .unwrap_or_default();
         }
         Ok(Self { prefix, labels, fields })
@@ -224,7 +224,7 @@ fn parse_labels(selector: &str) -> Result<Vec<Requirement>> {
 }
 
 fn parse_fields(selector: &str, kind: &Kind) -> Result<Vec<Requirement>> {
-    let known = [&[NAME, NAMESPACE], kind.fields].concat();
+    let known = [&[NAME, NAMESPACE], kind.selectable_fields].concat();
     let requirements = terms(selector).map(|term| {
         comparison(term).filter(|requirement| known.contains(&&*requirement.key)).ok_or_else(|| {
             let known = known.join(", ");

@@ -10,7 +10,10 @@ use serde_json::{Value, json};
 use store::{Entry, Store, Version};
 
 use super::options::{IncludeObject, Options};
-use crate::kinds::Kind;
+use crate::{
+    kinds::Kind,
+    per_kind::{self, Functions},
+};
 
 const META: &str = "meta.k8s.io/v1";
 const PARTIAL: &str = "PartialObjectMetadata";
@@ -25,6 +28,7 @@ enum Form {
 pub struct View {
     form: Form,
     pub kind: &'static Kind,
+    functions: &'static Functions,
     store: Store,
 }
 
@@ -42,7 +46,12 @@ impl View {
                 Some(name) => (name.starts_with(PARTIAL) && has("v=v1")).then_some(Form::Metadata),
             }
         });
-        Self { form: forms.next().unwrap_or(Form::Objects), kind, store: store.clone() }
+        Self {
+            form: forms.next().unwrap_or(Form::Objects),
+            kind,
+            functions: per_kind::of(kind),
+            store: store.clone(),
+        }
     }
 
     /// An object of the kind that the client expects, with nothing but this metadata.
@@ -62,7 +71,7 @@ impl View {
             Form::Table(_) => json!({
                 "apiVersion": META,
                 "kind": "Table",
-                "columnDefinitions": self.kind.columns,
+                "columnDefinitions": self.functions.columns,
                 "rows": [],
             }),
         };
@@ -74,7 +83,7 @@ impl View {
     }
 
     pub fn item(&self, out: &mut Vec<u8>, stored: &Entry) {
-        let projected = self.kind.projection.and_then(|project| project(&self.store, stored));
+        let projected = self.functions.projection.and_then(|project| project(&self.store, stored));
         let projected = projected.map(|value| Entry { value, ..stored.clone() });
         let entry = projected.as_ref().unwrap_or(stored);
         let metadata = || partial(as_value(entry)["metadata"].take());
@@ -82,7 +91,7 @@ impl View {
             Form::Objects => return records::write_versioned(out, &entry.value, entry.version),
             Form::Metadata => metadata(),
             Form::Table(include) => {
-                let mut row = json!({"cells": (self.kind.cells)(&entry.value, Timestamp::now())});
+                let mut row = json!({"cells": (self.functions.cells)(&entry.value, Timestamp::now())});
                 match include {
                     IncludeObject::None => {}
                     IncludeObject::Object => row["object"] = as_value(entry),

@@ -15,16 +15,16 @@ use store::{Change, CommitError, Entry, Expired, Feed, Scan, Store};
 use tokio::time::{Instant, timeout_at};
 
 use super::{
-    Options, Scope,
+    options::Options,
     read::{CHUNK, PART_BYTES},
     selector::Selection,
     view::{self, View},
 };
 use crate::{
-    App,
-    access::IsWatch,
     error::{ApiError, Result},
-    metrics::Held,
+    http::response::IsWatch,
+    metrics::{Held, Metrics},
+    scope::Scope,
     unreadable::{Findings, Inspector},
 };
 
@@ -52,7 +52,9 @@ struct Watch {
 }
 
 pub fn start(
-    App { store, metrics, inspector, .. }: &App,
+    store: &Store,
+    inspector: &Arc<Inspector>,
+    metrics: &Metrics,
     scope: Scope,
     name: Option<&str>,
     options: &Options,

@@ -1,81 +1,31 @@
 //! Create, update and patch. Each reads, decides, and commits unless what it read has changed.
 
-use std::time::Duration;
-
-use axum::{
-    http::{HeaderValue, StatusCode, header::WARNING},
-    response::Response,
-};
-use bytes::Bytes;
+use axum::{http::StatusCode, response::Response};
 use crds::Time;
 use jiff::Timestamp;
 use serde_json::Value;
-use store::{CommitError, Entry, Store, Txn, Version};
-use tokio::time::Instant;
+use store::{Entry, Store, Txn, Version};
 use uuid::Uuid;
 
 use super::{
-    Scope,
-    admission::{Admitted, Submission},
     edit::Edit,
     options::{FieldValidation, Options},
     scale, view,
 };
 use crate::{
-    access::Written,
     error::{ApiError, Result},
     fields::{Author, Intent},
+    http::response::{Written, warn, warn_of_effect},
+    kinds::Subresource,
     namespaces, object_limits,
+    per_kind::{self, Admitted, Submission},
+    scope::Scope,
     servers::Roster,
+    transact::{Decision, replacing, transact},
 };
-
-/// How long a write keeps starting over because others get in first.
-const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Some clients refuse a reply with a hundred headers.
 const MAX_WARNINGS: usize = 32;
-
-/// What one try at a write wants to do.
-pub struct Attempt<T> {
-    pub txn: Txn,
-    pub outcome: T,
-}
-
-/// Commits what `decide` returns, asking again after each conflict. Returns the outcome, and the version
-/// of the first write if there was one.
-pub async fn transact<T>(
-    store: &Store,
-    mut decide: impl FnMut() -> Result<Attempt<T>>,
-) -> Result<(T, Option<Version>)> {
-    let give_up = Instant::now() + PATIENCE;
-    loop {
-        let Attempt { txn, outcome } = decide()?;
-        if txn.writes().is_empty() {
-            return Ok((outcome, None));
-        }
-        match tokio::time::timeout_at(give_up, store.commit(txn)).await {
-            Ok(Ok(committed)) => return Ok((outcome, Some(committed.first))),
-            Ok(Err(CommitError::Conflict)) => {}
-            Ok(Err(error)) => return Err(error.into()),
-            Err(_) => {
-                return Err(CommitError::Unconfirmed(format!("it took longer than {PATIENCE:?}")).into());
-            }
-        }
-    }
-}
-
-/// A transaction that replaces or deletes an entry, or an empty one if that would change nothing.
-pub(super) fn replacing(current: &Entry, new: Option<Bytes>, dry_run: bool) -> Txn {
-    let mut txn = Txn::default();
-    txn.check(current.key.clone(), Some(current.version));
-    match new {
-        _ if dry_run => {}
-        Some(value) if value == current.value => {}
-        Some(value) => drop(txn.put(current.key.clone(), value)),
-        None => drop(txn.delete(current.key.clone())),
-    }
-    txn
-}
 
 /// What the steps of one request share.
 #[derive(Clone, Copy)]
@@ -85,7 +35,7 @@ pub struct Writer<'a> {
     pub options: &'a Options,
     /// Who is recorded as having set the fields.
     pub manager: &'a str,
-    pub subresource: Option<&'a str>,
+    pub subresource: Option<Subresource>,
     /// `None` for Muster's own writes, which set no spec.
     pub caller: Option<Caller<'a>>,
 }
@@ -126,15 +76,15 @@ impl<'a> Writer<'a> {
                     if self.subresource.is_none() && manifest["metadata"]["uid"].is_null() =>
                 {
                     let manifest = edit.applied_to(Value::Null, scope.kind, &author)?;
-                    let Attempt { txn, outcome } =
+                    let Decision { txn, outcome } =
                         self.insertion(self.admit(manifest, None, false, &author)?)?;
-                    return Ok(Attempt { txn, outcome: (outcome, None) });
+                    return Ok(Decision { txn, outcome: (outcome, None) });
                 }
                 (current, _) => current.ok_or_else(|| ApiError::NotFound(scope.kind, name.into()))?,
             };
             let is_patch = !matches!(edit, Edit::Replace(_));
             if is_patch {
-                (scope.kind.verify)(&current)?;
+                (per_kind::of(scope.kind).verify)(&current)?;
             }
             let manifest = edit.applied_to(view::as_value(&current), scope.kind, &author)?;
             let admitted = self.admit(manifest, Some(&current), is_patch, &author)?;
@@ -143,7 +93,7 @@ impl<'a> Writer<'a> {
             if !admitted.released {
                 object_limits::require_room(store, scope, Some(&current), &admitted.stored, &mut txn)?;
             }
-            Ok(Attempt { txn, outcome: (admitted, Some(current.version)) })
+            Ok(Decision { txn, outcome: (admitted, Some(current.version)) })
         })
         .await?;
         let code = if read.is_some() { StatusCode::OK } else { StatusCode::CREATED };
@@ -151,7 +101,7 @@ impl<'a> Writer<'a> {
     }
 
     fn author(self, intent: Intent<'a>) -> Author<'a> {
-        Author { manager: self.manager, subresource: self.subresource.unwrap_or_default(), intent }
+        Author { manager: self.manager, subresource: self.subresource.map_or("", Subresource::name), intent }
     }
 
     fn admit(
@@ -164,7 +114,7 @@ impl<'a> Writer<'a> {
         let Self { scope, options, .. } = self;
         let (unknown_fields, now) =
             (options.field_validation(scope.kind).into(), Time::whole_seconds(Timestamp::now()));
-        let admitted = (scope.kind.admit)(Submission {
+        let admitted = (per_kind::of(scope.kind).admit)(Submission {
             scope,
             manifest,
             is_patched,
@@ -176,15 +126,12 @@ impl<'a> Writer<'a> {
             random: Uuid::new_v4(),
         })?;
         if let Some(Caller { roster, .. }) = self.caller {
-            admitted
-                .later_fields
-                .iter()
-                .try_for_each(|field| field.require(roster, scope.kind, &admitted.name))?;
+            roster.require_support(&admitted.later_fields, scope.kind, &admitted.name)?;
         }
         Ok(admitted)
     }
 
-    fn creation(self, manifest: &Value, author: &Author) -> Result<Attempt<Admitted>> {
+    fn creation(self, manifest: &Value, author: &Author) -> Result<Decision<Admitted>> {
         // A generated name can be taken by chance.
         let mut tries_left = if manifest["metadata"]["generateName"].is_string() { 8 } else { 0 };
         loop {
@@ -197,7 +144,7 @@ impl<'a> Writer<'a> {
         }
     }
 
-    fn insertion(self, admitted: Admitted) -> Result<Attempt<Admitted>> {
+    fn insertion(self, admitted: Admitted) -> Result<Decision<Admitted>> {
         let mut txn = Txn::default();
         if let Some(namespace) = self.scope.namespace {
             namespaces::require_active(self.store, namespace, &mut txn)?;
@@ -207,11 +154,13 @@ impl<'a> Writer<'a> {
             txn.check(key.clone(), None).put(key, admitted.stored.clone());
         }
         object_limits::require_room(self.store, self.scope, None, &admitted.stored, &mut txn)?;
-        Ok(Attempt { txn, outcome: admitted })
+        Ok(Decision { txn, outcome: admitted })
     }
 
     fn reply(self, code: StatusCode, admitted: &Admitted, version: Option<Version>) -> Response {
-        if let (Some(_), Some(version)) = (self.subresource, version) {
+        if self.subresource == Some(Subresource::Scale)
+            && let Some(version) = version
+        {
             let entry =
                 Entry { key: self.scope.key(&admitted.name), value: admitted.stored.clone(), version };
             let mut response = view::json(code, scale::of(&view::as_value(&entry)).to_string());
@@ -227,21 +176,5 @@ impl<'a> Writer<'a> {
             warn(&mut response, &warning);
         }
         response
-    }
-}
-
-/// Adds a remark that kubectl and Helm print.
-pub fn warn(response: &mut Response, text: &str) {
-    add_warning(response, "-", text);
-}
-
-/// The same, for what a client cannot tell from its manifest. `muster` prints these too, and works out the others.
-pub fn warn_of_effect(response: &mut Response, text: &str) {
-    add_warning(response, "muster", text);
-}
-
-fn add_warning(response: &mut Response, source: &str, text: &str) {
-    if let Ok(warning) = HeaderValue::try_from(format!("299 {source} {text:?}")) {
-        response.headers_mut().append(WARNING, warning);
     }
 }

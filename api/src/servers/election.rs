@@ -12,7 +12,7 @@ use tokio::{
     time::{Instant, timeout, timeout_at},
 };
 
-use super::Roster;
+use super::roster::Roster;
 
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 /// After this long without a renewal, the leader gives up and another takes over.

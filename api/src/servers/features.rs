@@ -3,9 +3,8 @@
 
 use serde_json::Value;
 
-use super::Roster;
 use crate::{
-    error::{ApiError, Result},
+    error::ApiError,
     kinds::{CRON_JOB, JOB, Kind, QUOTA, TASK},
 };
 
@@ -55,16 +54,16 @@ impl LaterField {
         (kind == self.kind).then(|| self.path.into())
     }
 
-    /// Refuses the object of this kind and name if any server lacks the field.
-    pub fn require(&self, roster: &Roster, kind: &'static Kind, name: &str) -> Result<()> {
-        let lacking = roster.lacking(&self.feature());
-        let Some(first) = lacking.first() else { return Ok(()) };
+    /// The answer to a write that sets this field in the named object, unless `lacking` is empty. That has the
+    /// addresses of the servers that do not support the field.
+    pub fn refusal(&self, lacking: &[String], kind: &'static Kind, name: &str) -> Option<ApiError> {
+        let first = lacking.first()?;
         let why = format!(
             "needs a newer release on the server at {}; upgrade it or, if it is gone for good, run \
              `kubectl delete --raw /servers/{first}`",
             lacking.join(" and at ")
         );
-        Err(ApiError::Premature(kind, name.into(), self.path_in(kind).unwrap_or_default(), why))
+        Some(ApiError::Premature(kind, name.into(), self.path_in(kind).unwrap_or_default(), why))
     }
 }
 

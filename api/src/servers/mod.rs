@@ -3,46 +3,10 @@
 
 mod election;
 mod features;
-mod forward;
 mod roster;
-
-use std::sync::Arc;
-
-use axum::{
-    Json,
-    extract::{Path, State},
-};
-use records::keys::SERVERS;
-use serde_json::{Value, json};
-use store::Txn;
 
 pub use self::{
     election::{Election, Standing},
     features::{FORCED_STOP, LaterField},
-    forward::{Routed, on_leader, tell_others, to_leader},
     roster::{Displaced, Roster},
 };
-use crate::{
-    App,
-    error::{ApiError, Result},
-};
-
-pub async fn list(State(app): State<Arc<App>>) -> Json<Value> {
-    let leader = match app.election.standing() {
-        Standing::Leading => Some(app.roster.own_address().into()),
-        Standing::Following(leader) => Some(leader),
-        Standing::Vacant => None,
-    };
-    Json(json!({"servers": app.roster.addresses(), "leader": leader, "releases": app.roster.releases()}))
-}
-
-/// Takes a server off the list. One that is still running puts itself back.
-pub async fn forget(State(app): State<Arc<App>>, Path(address): Path<String>) -> Result<Json<Value>> {
-    let entry = app.store.get(&format!("{SERVERS}{address}"));
-    let entry =
-        entry.ok_or_else(|| ApiError::Missing(format!("no server is listed at {address}; see /servers")))?;
-    let mut txn = Txn::default();
-    txn.delete(entry.key);
-    app.store.commit(txn).await?;
-    Ok(Json(json!({"forgotten": address})))
-}

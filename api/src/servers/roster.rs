@@ -11,7 +11,8 @@ use store::{Entry, Store, Txn};
 use tokio::{sync::watch, time::sleep};
 use uuid::Uuid;
 
-use super::features;
+use super::features::{self, LaterField};
+use crate::{error::Result, kinds::Kind};
 
 const PAUSE: Duration = Duration::from_millis(250);
 const REFRESH_AFTER: SignedDuration = SignedDuration::from_hours(1);
@@ -90,6 +91,13 @@ impl Roster {
             .filter(|(_, release)| lacks(release))
             .map(|(address, _)| address)
             .collect()
+    }
+
+    /// Refuses the named object if any server lacks one of the later fields that it sets.
+    pub fn require_support(&self, fields: &[&LaterField], kind: &'static Kind, name: &str) -> Result<()> {
+        let refusal =
+            fields.iter().find_map(|field| field.refusal(&self.lacking(&field.feature()), kind, name));
+        refusal.map_or(Ok(()), Err)
     }
 
     fn publish(&self, entries: &[Entry]) {

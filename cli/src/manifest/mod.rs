@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use self::source::Source;
 use crate::{
-    kinds::{self, AGENT, Address, KINDS, Kind},
+    kinds::{self, AGENT, Address, Kind, Verb},
     output::{self, printable},
 };
 
@@ -222,20 +222,21 @@ fn kind_of(object: &Value) -> Result<&'static Kind, Vec<Complaint>> {
         );
         return Err(complaint(&["apiVersion"], problem));
     }
-    match KINDS.into_iter().find(|kind| kind.name == name) {
-        Some(kind) if !kind.has_manifests => {
+    match kinds::stored().find(|kind| kind.name == name) {
+        Some(kind) if !kind.allows(Verb::Create) => {
             Err(complaint(&["kind"], format!("only the controller creates {name}s; write a Job")))
         }
         Some(kind) => Ok(kind),
         None => {
-            let fix =
-                match KINDS.iter().find(|kind| kind.name.eq_ignore_ascii_case(name.trim_end_matches('s'))) {
-                    Some(kind) => format!("did you mean {}?", kind.name),
-                    None => {
-                        let names: Vec<_> = kinds::with_manifests().map(|kind| kind.name).collect();
-                        format!("write one of: {}", names.join(", "))
-                    }
-                };
+            let fix = match kinds::stored()
+                .find(|kind| kind.name.eq_ignore_ascii_case(name.trim_end_matches('s')))
+            {
+                Some(kind) => format!("did you mean {}?", kind.name),
+                None => {
+                    let names: Vec<_> = kinds::with_manifests().map(|kind| kind.name).collect();
+                    format!("write one of: {}", names.join(", "))
+                }
+            };
             Err(complaint(
                 &["kind"],
                 format!("Muster has no kind {:?}; {fix}", &name[..name.floor_char_boundary(60)]),

@@ -17,7 +17,7 @@ const REFERENCES: [(&str, &[&str]); 4] = [
 pub fn for_kustomize() -> anyhow::Result<()> {
     let references = REFERENCES.iter().filter_map(|(name, endings)| {
         let kind = kinds::with_manifests().find(|kind| kind.name == *name)?;
-        let group = kind.api_version.split_once('/').map_or("", |(group, _)| group);
+        let group = kind.group.name;
         let fields = Some(fields_ending_in(endings)).filter(|fields| !fields.is_empty())?;
         Some(json!({"group": group, "kind": name, "fieldSpecs": fields}))
     });

@@ -9,20 +9,21 @@ use axum::{
 use crds::{Job, ObjectMeta, Time, UnknownFields};
 use jiff::Timestamp;
 use protocol::explanation::{Inquiry, Preview, Proposal};
-use records::keys;
 use serde::Deserialize;
 use serde_json::Value;
 use store::Store;
 use uuid::Uuid;
 
+use super::why;
 use crate::{
-    App,
     access::{Action, Identity, ObjectAction},
+    app::App,
     error::{ApiError, Result},
     fields::{Author, Intent},
-    kinds::{CRON_JOB, JOB, KINDS, NAMESPACE, Verb},
-    objects::{Scope, admission::Submission, body},
-    why,
+    http::body,
+    kinds::{self, CRON_JOB, InStore, JOB, NAMESPACE, Verb},
+    per_kind::{self, Submission},
+    scope::Scope,
 };
 
 /// The planner starts from a copy of the whole store.
@@ -51,6 +52,7 @@ pub async fn answer(
         identity.may(Action::Object(ObjectAction {
             verb: Verb::List,
             kind: &JOB,
+            subresource: None,
             namespace: name.split('/').next(),
             name: None,
         }))
@@ -68,20 +70,26 @@ fn metadata(object: &Value) -> Result<ObjectMeta> {
 
 /// Looking ahead takes the same right as making the change.
 fn scope<'a>(identity: &Identity, verb: Verb, object: &Value, metadata: &'a ObjectMeta) -> Result<Scope<'a>> {
-    let mut writable = KINDS.into_iter().filter(|kind| kind.allows(Verb::Create));
-    let kind = writable.find(|kind| object["apiVersion"] == kind.api_version && object["kind"] == kind.name);
+    let kind = kinds::with_manifests()
+        .find(|kind| object["apiVersion"] == kind.api_version && object["kind"] == kind.name);
     let kind =
         kind.ok_or_else(|| ApiError::BadRequest("a plan takes only the kinds that can be applied".into()))?;
     let namespace = metadata.namespace.as_deref().unwrap_or(crds::Namespace::DEFAULT);
     let namespace = kind.namespaced.then_some(namespace);
-    identity.require(Action::Object(ObjectAction { verb, kind, namespace, name: Some(&metadata.name) }))?;
+    identity.require(Action::Object(ObjectAction {
+        verb,
+        kind,
+        subresource: None,
+        namespace,
+        name: Some(&metadata.name),
+    }))?;
     Ok(Scope { kind, namespace })
 }
 
 fn put(app: &App, identity: &Identity, manifest: Value) -> Result<Change> {
     let metadata = metadata(&manifest)?;
     let scope = scope(identity, Verb::Update, &manifest, &metadata)?;
-    let admitted = (scope.kind.admit)(Submission {
+    let admitted = (per_kind::of(scope.kind).admit)(Submission {
         scope,
         manifest,
         is_patched: false,
@@ -92,10 +100,7 @@ fn put(app: &App, identity: &Identity, manifest: Value) -> Result<Change> {
         now: Time::whole_seconds(Timestamp::now()),
         random: Uuid::new_v4(),
     })?;
-    admitted
-        .later_fields
-        .iter()
-        .try_for_each(|field| field.require(&app.roster, scope.kind, &admitted.name))?;
+    app.roster.require_support(&admitted.later_fields, scope.kind, &admitted.name)?;
     Ok((scope.key(&admitted.name).to_string(), Some(admitted.stored.into())))
 }
 
@@ -105,7 +110,7 @@ fn delete(store: &Store, identity: &Identity, object: &Value) -> Result<Vec<Chan
     let scope = scope(identity, Verb::Delete, object, &metadata)?;
     let mut keys = vec![scope.key(&metadata.name)];
     if [&NAMESPACE, &CRON_JOB].contains(&scope.kind) {
-        let prefix = keys::prefix(JOB.plural, scope.namespace.or(Some(&metadata.name)));
+        let prefix = JOB.prefix(scope.namespace.or(Some(&metadata.name)));
         let is_owned = |job: Job| {
             job.metadata
                 .owner_references

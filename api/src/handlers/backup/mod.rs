@@ -15,17 +15,16 @@ use crds::{Agent, Ending, Task, Time};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use protocol::access::Restored;
-use records::keys::{self, CREDENTIALS, LEADER, SEQUENCE, SERVERS, TOKENS};
+use records::keys::{CREDENTIALS, LEADER, SEQUENCE, SERVERS, TOKENS};
 use serde::Deserialize;
 use store::{CommitError, Contents, Entry, FORMAT, Version};
 
 use self::file::{Header, Reader};
 use crate::{
-    App,
     access::Credentials,
+    app::App,
     error::{ApiError, Result},
-    kinds::{AGENT, JOB, TASK},
-    objects::body,
+    kinds::{AGENT, InStore, JOB, TASK},
 };
 
 /// More than any store uses up. The cluster went on after the backup, and its agents and clients have
@@ -64,7 +63,7 @@ pub async fn restore(
     body: Body,
 ) -> Result<Json<Restored>> {
     let (header, mut contents) = read(body).await?;
-    let jobs = keys::prefix(JOB.plural, None);
+    let jobs = JOB.prefix(None);
     if !options.replace && !app.store.page(&jobs, "", 1, app.store.version())?.is_empty() {
         return Err(ApiError::Taken(
             "this cluster has Jobs, and a restore replaces all that it holds; give --replace to do that"
@@ -75,7 +74,7 @@ pub async fn restore(
         contents.get(CREDENTIALS).and_then(|stored| serde_json::from_slice::<Credentials>(stored).ok());
     let theirs = theirs
         .filter(|it| it.issuer().is_ok())
-        .ok_or_else(|| body::unreadable("it has no usable credentials"))?;
+        .ok_or_else(|| ApiError::bad_body("it has no usable credentials"))?;
     let now = Timestamp::now();
     let restored = Restored {
         taken_at: header.taken_at,
@@ -103,7 +102,7 @@ pub async fn restore(
         outcome => outcome?,
     }
     tracing::info!("restored the backup of {}", header.taken_at);
-    app.files.refresh(&app);
+    app.files.refresh();
     Ok(Json(restored))
 }
 
@@ -111,7 +110,7 @@ async fn read(body: Body) -> Result<(Header, Contents)> {
     let (mut parts, mut reader) = (body.into_data_stream(), Ok(Reader::new()));
     // All of it is read even after an error, or the client would see a broken connection and not the cause.
     while let Some(part) = parts.next().await {
-        let part = part.map_err(body::unreadable)?;
+        let part = part.map_err(ApiError::bad_body)?;
         reader = reader.and_then(|mut reader| reader.feed(&part).map(|()| reader));
     }
     reader.and_then(Reader::finish).map_err(|error| ApiError::BadRequest(error.to_string()))
@@ -119,7 +118,7 @@ async fn read(body: Body) -> Result<(Header, Contents)> {
 
 /// Nobody knows what became of them after the backup.
 pub fn lose_live_tasks(contents: &mut Contents, taken_at: Time, now: Timestamp) -> u32 {
-    let (prefix, mut lost) = (keys::prefix(TASK.plural, None), 0);
+    let (prefix, mut lost) = (TASK.prefix(None), 0);
     for (key, stored) in contents.iter_mut().filter(|(key, _)| key.starts_with(&prefix)) {
         if !records::decode::<Task>(key, stored).is_some_and(|task| task.status.state.is_live()) {
             continue;
@@ -138,7 +137,7 @@ pub fn lose_live_tasks(contents: &mut Contents, taken_at: Time, now: Timestamp) 
 
 /// They may be long gone, so each gets work only once it has connected again.
 fn disconnect_agents(contents: &mut Contents, now: Timestamp) {
-    let prefix = keys::prefix(AGENT.plural, None);
+    let prefix = AGENT.prefix(None);
     for (key, stored) in contents.iter_mut().filter(|(key, _)| key.starts_with(&prefix)) {
         let disconnected = records::edit(key, stored, |agent: &mut Agent| {
             if let Some(ready) = agent.status.conditions.iter_mut().find(|it| it.kind == "Ready") {

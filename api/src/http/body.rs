@@ -4,7 +4,6 @@ use std::{collections::HashSet, fmt};
 
 use axum::{extract::Request, http::header::CONTENT_TYPE};
 use bytes::Bytes;
-use json_patch::Patch;
 use serde::{
     Deserializer,
     de::{DeserializeOwned, DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visitor},
@@ -12,23 +11,14 @@ use serde::{
 use serde_json::{Map, Value};
 use serde_saphyr::budget::BudgetBreach;
 
-use super::{edit::Edit, protobuf};
-use crate::{
-    error::{ApiError, Result},
-    kinds::Kind,
-};
+use super::protobuf;
+use crate::error::{ApiError, Result};
 
 pub const MAX_BODY_BYTES: usize = 3 << 20;
 const MAX_DEPTH: usize = 64;
-const MAX_PATCH_OPERATIONS: usize = 1000;
-
-pub const MERGE_PATCH: &str = "application/merge-patch+json";
-pub const JSON_PATCH: &str = "application/json-patch+json";
-pub const APPLY_PATCH: &str = "application/apply-patch+yaml";
-pub const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
 
 pub async fn object(request: Request) -> Result<Value> {
-    optional_object(request).await?.ok_or_else(|| unreadable("it is empty"))
+    optional_object(request).await?.ok_or_else(|| ApiError::bad_body("it is empty"))
 }
 
 pub async fn optional_object(request: Request) -> Result<Option<Value>> {
@@ -45,25 +35,7 @@ pub async fn optional_object(request: Request) -> Result<Option<Value>> {
     }))
 }
 
-pub async fn patch(request: Request, kind: &Kind) -> Result<Edit> {
-    let (media_type, body) = (media_type(&request), read(request).await?);
-    match media_type.as_str() {
-        MERGE_PATCH => Ok(Edit::Merge(Value::Object(json(&body)?))),
-        STRATEGIC_PATCH if kind.is_core() => Ok(Edit::Strategic(Value::Object(json(&body)?))),
-        APPLY_PATCH => Ok(Edit::Apply(yaml(&body)?)),
-        JSON_PATCH => match json::<Patch>(&body)? {
-            patch if patch.len() <= MAX_PATCH_OPERATIONS => Ok(Edit::Operations(patch)),
-            _ => Err(ApiError::BadRequest(format!("a patch may have {MAX_PATCH_OPERATIONS} operations"))),
-        },
-        _ => Err(ApiError::UnsupportedMediaType {
-            given: media_type,
-            wanted: "application/merge-patch+json (kubectl patch --type=merge), application/json-patch+json \
-                     or application/apply-patch+yaml",
-        }),
-    }
-}
-
-fn media_type(request: &Request) -> String {
+pub fn media_type(request: &Request) -> String {
     let header = request.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
     header.and_then(|value| value.split(';').next()).unwrap_or_default().trim().to_ascii_lowercase()
 }
@@ -74,17 +46,13 @@ pub async fn read(request: Request) -> Result<Bytes> {
         .map_err(|_| ApiError::TooLarge(MAX_BODY_BYTES))
 }
 
-pub fn unreadable(cause: impl fmt::Display) -> ApiError {
-    ApiError::BadRequest(format!("cannot read the body: {cause}"))
-}
-
-fn json<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
+pub fn json<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
     let checked = Plain { depth: 0 }.deserialize(&mut serde_json::Deserializer::from_slice(body));
-    checked.and_then(|()| serde_json::from_slice(body)).map_err(unreadable)
+    checked.and_then(|()| serde_json::from_slice(body)).map_err(ApiError::bad_body)
 }
 
 /// Most clients send JSON under this name, and YAML parsers stumble over its surrogate pairs.
-fn yaml(body: &[u8]) -> Result<Value> {
+pub fn yaml(body: &[u8]) -> Result<Value> {
     if serde_json::from_slice::<IgnoredAny>(body).is_ok() {
         return json(body).map(Value::Object);
     }
@@ -92,8 +60,10 @@ fn yaml(body: &[u8]) -> Result<Value> {
     let options = serde_saphyr::options! { with_snippet: false, budget: serde_saphyr::budget! { max_depth: MAX_DEPTH } };
     let parsed = serde_saphyr::from_slice_with_options::<Map<_, _>>(body, options);
     parsed.map(Value::Object).map_err(|error| match error {
-        serde_saphyr::Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => unreadable(too_deep()),
-        other => unreadable(other),
+        serde_saphyr::Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => {
+            ApiError::bad_body(too_deep())
+        }
+        other => ApiError::bad_body(other),
     })
 }
 

@@ -9,11 +9,11 @@ use axum::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Action, Identity, ObjectAction};
 use crate::{
+    access::{Action, Identity, ObjectAction},
     error::{ApiError, Result},
-    kinds::{KINDS, Kind, NAMESPACE, Verb},
-    objects::{self, body},
+    http::body,
+    kinds::{KINDS, Kind, NAMESPACE, Subresource, Verb},
 };
 
 const PATHS: [&str; 14] = [
@@ -93,19 +93,21 @@ impl Asked {
     /// kind does not offer, such as deleting a Pod.
     fn obstacle(&self, identity: &Identity) -> Result<()> {
         let matches = |pattern: &str, text: &str| pattern == "*" || pattern == text;
-        let is_named = |kind: &&Kind| kind.group() == self.group && kind.plural == self.resource;
-        let Some(kind) = KINDS.into_iter().find(is_named) else {
+        let Some(kind) = Kind::find(&self.group, &self.resource) else {
             let is_review = self.verb == "create" && REVIEWS.iter().any(|it| it.plural == self.resource);
             return identity.require(if is_review { Action::Discover } else { Action::Operate });
         };
-        let subresource = given(&self.subresource);
-        let offered = objects::verbs(kind, subresource).iter().copied();
-        let verbs: Vec<_> = offered.filter(|verb| matches(&self.verb, &verb.name())).collect();
-        if verbs.is_empty() || subresource.is_some_and(|name| !kind.subresources.contains(&name)) {
-            return Err(ApiError::Forbidden("this kind does not offer that".into()));
+        let not_offered = || ApiError::Forbidden("this kind does not offer that".into());
+        let subresource = given(&self.subresource)
+            .map(|name| kind.subresource(name).ok_or_else(not_offered))
+            .transpose()?;
+        let mut verbs = kind.verbs_on(subresource);
+        verbs.retain(|verb| matches(&self.verb, &verb.name()));
+        if verbs.is_empty() {
+            return Err(not_offered());
         }
         let (namespace, name) = (given(&self.namespace), given(&self.name));
-        verbs.into_iter().try_for_each(|verb| identity.require(on(kind, verb, namespace, name)))
+        verbs.into_iter().try_for_each(|verb| identity.require(on(kind, subresource, verb, namespace, name)))
     }
 }
 
@@ -114,8 +116,20 @@ fn given(text: &str) -> Option<&str> {
 }
 
 /// Clients name their namespace even for a kind that has none.
-fn on<'a>(kind: &'static Kind, verb: Verb, namespace: Option<&'a str>, name: Option<&'a str>) -> Action<'a> {
-    Action::Object(ObjectAction { verb, kind, namespace: namespace.filter(|_| kind.namespaced), name })
+fn on<'a>(
+    kind: &'static Kind,
+    subresource: Option<Subresource>,
+    verb: Verb,
+    namespace: Option<&'a str>,
+    name: Option<&'a str>,
+) -> Action<'a> {
+    Action::Object(ObjectAction {
+        verb,
+        kind,
+        subresource,
+        namespace: namespace.filter(|_| kind.namespaced),
+        name,
+    })
 }
 
 fn obstacle_at(path: &str, identity: &Identity) -> Result<()> {
@@ -132,7 +146,7 @@ fn access(identity: &Identity, spec: &Value) -> Result<Value> {
             obstacle_at(asked["path"].as_str().unwrap_or_default(), identity)
         }
         (asked @ Value::Object(_), Value::Null) => {
-            Asked::deserialize(asked).map_err(body::unreadable)?.obstacle(identity)
+            Asked::deserialize(asked).map_err(ApiError::bad_body)?.obstacle(identity)
         }
         _ => {
             return Err(ApiError::BadRequest(
@@ -152,13 +166,13 @@ fn rules(identity: &Identity, spec: &Value) -> Result<Value> {
         let own =
             identity.grant().and_then(|grant| grant.namespace.as_deref()).filter(|_| *kind == NAMESPACE);
         for subresource in [None].into_iter().chain(kind.subresources.iter().copied().map(Some)) {
-            let resource = subresource.map_or(kind.plural.into(), |name| format!("{}/{name}", kind.plural));
-            let offered = objects::verbs(kind, subresource).iter();
-            let verbs: Vec<_> =
-                offered.filter(|verb| identity.may(on(kind, **verb, namespace, own))).collect();
+            let resource =
+                subresource.map_or(kind.plural.into(), |it| format!("{}/{}", kind.plural, it.name()));
+            let mut verbs = kind.verbs_on(subresource);
+            verbs.retain(|verb| identity.may(on(kind, subresource, *verb, namespace, own)));
             if !verbs.is_empty() {
                 let names = own.as_slice();
-                rules.push(json!({"apiGroups": [kind.group()], "resources": [resource], "resourceNames": names, "verbs": verbs}));
+                rules.push(json!({"apiGroups": [kind.group.name], "resources": [resource], "resourceNames": names, "verbs": verbs}));
             }
         }
     }

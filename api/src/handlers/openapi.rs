@@ -17,18 +17,18 @@ use uuid::Uuid;
 use crate::{
     error::{ApiError, Result},
     kinds::{KINDS, Kind, Verb},
-    objects::body::{APPLY_PATCH, JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH},
+    objects::patch::{APPLY_PATCH, JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH},
 };
 
 /// By the path under which a group's objects are served, such as `api/v1`.
-static DOCUMENTS: LazyLock<BTreeMap<String, Value>> = LazyLock::new(|| {
+static DOCUMENTS: LazyLock<BTreeMap<&str, Value>> = LazyLock::new(|| {
     let mut documents = BTreeMap::new();
     for kind in KINDS {
         let empty = || {
             let info = json!({"title": "Muster", "version": env!("CARGO_PKG_VERSION")});
             json!({"openapi": "3.0.0", "info": info, "paths": {}, "components": {"schemas": {}}})
         };
-        describe(kind, documents.entry(root(kind)).or_insert_with(empty));
+        describe(kind, documents.entry(kind.group.path).or_insert_with(empty));
     }
     documents
 });
@@ -43,7 +43,7 @@ pub async fn index() -> Json<Value> {
 }
 
 pub async fn document(Path(path): Path<String>) -> Result<Json<&'static Value>> {
-    DOCUMENTS.get(&path).map(Json).ok_or(ApiError::NoRoute)
+    DOCUMENTS.get(path.as_str()).map(Json).ok_or(ApiError::NoRoute)
 }
 
 /// A document without schemas. kubectl needs one to apply a `List`, and then leaves the items to the server.
@@ -56,27 +56,21 @@ pub async fn version_2(headers: HeaderMap) -> Response {
     Json(json!({"swagger": "2.0", "info": info, "paths": {}, "definitions": {}})).into_response()
 }
 
-fn root(kind: &Kind) -> String {
-    format!("{}/{}", if kind.is_core() { "api" } else { "apis" }, kind.api_version)
-}
-
 fn describe(kind: &Kind, document: &mut Value) {
-    let identity = json!({"group": kind.group(), "version": "v1", "kind": kind.name});
-    let owner = if kind.is_core() { "io.k8s.api.core" } else { "dev.muster" };
-    let name = format!("{owner}.v1.{}", kind.name);
+    let identity = json!({"group": kind.group.name, "version": "v1", "kind": kind.name});
+    let name = format!("{}.v1.{}", kind.group.schema_prefix, kind.name);
     let mut schema = Value::clone(&(kind.schema)());
     schema["x-kubernetes-group-version-kind"] = json!([identity]);
     document["components"]["schemas"][&name] = schema;
 
     let object = json!({"schema": {"$ref": format!("#/components/schemas/{name}")}});
     let list = json!({"schema": {"type": "object", "properties": {"items": {"type": "array", "items": object["schema"]}}}});
-    let scope = if kind.namespaced { "/namespaces/{namespace}" } else { "" };
-    let collection = format!("/{}{scope}/{}", root(kind), kind.plural);
+    let collection = kind.path(Some("{namespace}"));
     let single = format!("{collection}/{{name}}");
     let parameter = |name: &&str, place| json!({"name": name, "in": place, "required": place == "path", "schema": {"type": "string"}});
     let whole = json!({"application/json": object});
     let mut patches = json!({MERGE_PATCH: {}, JSON_PATCH: {}, APPLY_PATCH: {}});
-    if kind.is_core() {
+    if kind.group.is_built_into_kubernetes {
         patches[STRATEGIC_PATCH] = json!({});
     }
     let writing = &["dryRun", "fieldManager", "fieldValidation"][..];

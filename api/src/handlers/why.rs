@@ -10,10 +10,10 @@ use protocol::explanation::Inquiry;
 use tokio::{sync::oneshot, time::timeout};
 
 use crate::{
-    App,
+    app::App,
     error::{ApiError, Result},
     kinds::JOB,
-    objects::Scope,
+    scope::Scope,
 };
 
 const PATIENCE: Duration = Duration::from_secs(10);

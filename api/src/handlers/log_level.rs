@@ -12,7 +12,7 @@ use protocol::{
 };
 
 use crate::{
-    App,
+    app::App,
     error::{ApiError, Result},
 };
 
@@ -40,7 +40,7 @@ pub async fn set_on_agent(State(app): State<Arc<App>>, Path(agent): Path<String>
 }
 
 async fn exchange_with_agent(app: &App, agent: &str, wanted: Option<LogLevel>) -> Level {
-    match app.hub.ask(agent, Question::LogLevel(wanted)).await? {
+    match app.agents.hub.ask(agent, Question::LogLevel(wanted)).await? {
         Answer::LogLevel(level) => Ok(Json(level)),
         _ => Err(ApiError::Unavailable(format!("agent {agent} did not understand the question"))),
     }

@@ -15,56 +15,34 @@ use protocol::{
     access::{Grant, Role, TokenRequest},
 };
 use records::keys::{self, CREDENTIALS, TOKENS};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
-use store::{Entry, Store, Txn};
+use store::Txn;
 
-use super::{
-    Action, Credentials, Identity, Written, files,
-    identity::{ADMINISTRATOR, administrator},
-};
 use crate::{
-    App,
+    access::{ADMINISTRATOR, Action, Credentials, Identity, StoredToken, administrator},
+    app::App,
     error::{ApiError, Result},
+    http::{body, response::Written},
     namespaces,
-    objects::{
-        body,
-        write::{Attempt, transact},
-    },
+    transact::{Decision, transact},
 };
 
-#[derive(Serialize, Deserialize)]
-pub struct StoredToken {
-    pub grant: Grant,
-    pub fingerprint: String,
+/// Stands for an unreadable token. It has no namespace, so only the cluster's administrators can revoke it.
+fn placeholder(name: &str) -> StoredToken {
+    StoredToken {
+        grant: Grant { name: name.into(), role: Role::View, ..administrator() },
+        fingerprint: String::new(),
+    }
 }
 
-impl StoredToken {
-    fn of(entry: &Entry) -> Option<Self> {
-        records::decode(&entry.key, &entry.value)
-    }
-
-    /// Stands for an unreadable one. It has no namespace, so only the cluster's administrators can revoke it.
-    fn void(name: &str) -> Self {
-        Self {
-            grant: Grant { name: name.into(), role: Role::View, ..administrator() },
-            fingerprint: String::new(),
-        }
-    }
-
-    /// The one that a token claims to be.
-    pub fn named_in(store: &Store, token: &Secret) -> Option<Self> {
-        Self::of(&store.get(&keys::token(token.expose().rsplit_once('.')?.0))?)
-    }
-
-    fn is_managed_by(&self, identity: &Identity) -> bool {
-        identity.may(Action::ManageTokens(self.grant.namespace.as_deref()))
-    }
+fn may_manage(identity: &Identity, token: &StoredToken) -> bool {
+    identity.may(Action::ManageTokens(token.grant.namespace.as_deref()))
 }
 
 pub async fn list(State(app): State<Arc<App>>, Extension(identity): Extension<Identity>) -> Json<Value> {
     let stored = app.store.snapshot(TOKENS).0;
-    let visible = stored.iter().filter_map(StoredToken::of).filter(|token| token.is_managed_by(&identity));
+    let visible = stored.iter().filter_map(StoredToken::of).filter(|token| may_manage(&identity, token));
     Json(json!({"items": visible.map(|token| token.grant).collect::<Vec<_>>()}))
 }
 
@@ -74,7 +52,7 @@ pub async fn create(
     Extension(identity): Extension<Identity>,
     request: Request,
 ) -> Result<impl IntoResponse> {
-    let wanted = TokenRequest::deserialize(body::object(request).await?).map_err(body::unreadable)?;
+    let wanted = TokenRequest::deserialize(body::object(request).await?).map_err(ApiError::bad_body)?;
     identity.require(Action::ManageTokens(wanted.namespace.as_deref()))?;
     let grant = granted(wanted, &identity, Timestamp::now())?;
     let token = Secret::from(&*format!("{}.{}", grant.name, Secret::generate().expose()));
@@ -92,10 +70,10 @@ pub async fn create(
             namespaces::require_active(&app.store, namespace, &mut txn)?;
         }
         txn.check(key.clone(), None).put(key.clone(), stored.clone());
-        Ok(Attempt { txn, outcome: () })
+        Ok(Decision { txn, outcome: () })
     };
     transact(&app.store, attempt).await?;
-    let kubeconfig = files::kubeconfig(&app, app.roster.own_address(), &grant, &token);
+    let kubeconfig = app.files.kubeconfig(app.roster.own_address(), &grant, &token);
     Ok((StatusCode::CREATED, Extension(Written(grant.name)), Json(kubeconfig)))
 }
 
@@ -130,15 +108,14 @@ pub async fn revoke(
 ) -> Result<Json<Grant>> {
     let attempt = || {
         let found = app.store.get(&keys::token(&name));
-        let found =
-            found.map(|entry| (StoredToken::of(&entry).unwrap_or_else(|| StoredToken::void(&name)), entry));
-        let Some((token, entry)) = found.filter(|(token, _)| token.is_managed_by(&identity)) else {
+        let found = found.map(|entry| (StoredToken::of(&entry).unwrap_or_else(|| placeholder(&name)), entry));
+        let Some((token, entry)) = found.filter(|(token, _)| may_manage(&identity, token)) else {
             let advice = if name == ADMINISTRATOR { "; use `muster token rotate admin`" } else { "" };
             return Err(ApiError::Missing(format!("there is no token named {name:?} to revoke{advice}")));
         };
         let mut txn = Txn::default();
         txn.check(entry.key.clone(), Some(entry.version)).delete(entry.key);
-        Ok(Attempt { txn, outcome: token.grant })
+        Ok(Decision { txn, outcome: token.grant })
     };
     Ok(Json(transact(&app.store, attempt).await?.0))
 }
@@ -157,12 +134,12 @@ pub async fn rotate(State(app): State<Arc<App>>, Path(which): Path<String>) -> R
         let value = records::edit(CREDENTIALS, &stored, |stored: &mut Credentials| stored.clone_from(&next))?;
         let mut txn = Txn::default();
         txn.check(CREDENTIALS.into(), Some(version)).put(CREDENTIALS.into(), value);
-        Ok(Attempt { txn, outcome: next })
+        Ok(Decision { txn, outcome: next })
     };
     let (credentials, _) = transact(&app.store, attempt).await?;
-    app.files.refresh(&app);
+    app.files.refresh();
     Ok(Json(match &*which {
-        "join" => json!(files::join(&app, &credentials)),
-        _ => files::administrator(&app, app.roster.own_address(), &credentials),
+        "join" => json!(app.files.join(&credentials)),
+        _ => app.files.administrator(app.roster.own_address(), &credentials),
     }))
 }

@@ -14,25 +14,22 @@ use jiff::Timestamp;
 use serde_json::json;
 use tokio::time::timeout;
 
-use super::{Action, Identity, audit::Audit, identity::Presented};
+use super::audit::Audit;
 use crate::{
-    App,
+    access::{Action, Identity, Presented},
+    app::App,
     error::{ApiError, Result},
-    objects::write::warn,
+    http::response::{IsWatch, warn},
 };
 
 /// How late an open reply can notice an expiry, if the clock jumps.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
-/// On a response whose body is watch events, so that it can be ended with one more.
-#[derive(Clone)]
-pub struct IsWatch;
-
 pub async fn gate(State(app): State<Arc<App>>, mut request: Request, next: Next) -> Result<Response> {
     // Another server may have acknowledged a write, or revoked this very token.
     let behind = app.store.catch_up().await.err();
     let presented = Presented::in_headers(request.headers());
-    let identity = presented.identify(&app)?;
+    let identity = presented.identify(&app.store, &app.keyring)?;
     let (audit, method, uri) =
         (Audit::of(&request, &identity), request.method().clone(), request.uri().clone());
 
@@ -69,7 +66,7 @@ struct Pass {
 
 impl Pass {
     fn check(&self) -> Result<Identity> {
-        self.presented.identify(&self.app)
+        self.presented.identify(&self.app.store, &self.app.keyring)
     }
 
     async fn lapsed(&self) -> ApiError {

@@ -5,8 +5,12 @@ use crds::Time;
 use records::Unreadable;
 use store::Entry;
 
-use super::delete::{FOREGROUND, ORPHAN};
-use crate::kinds::Served;
+use super::served::Served;
+
+/// The finalizer that holds an owner until its dependents are gone.
+pub const FOREGROUND: &str = "foregroundDeletion";
+/// The finalizer that holds an owner until no dependent names it.
+pub const ORPHAN: &str = "orphan";
 
 #[derive(Clone, Copy)]
 pub struct Removal {

@@ -3,10 +3,10 @@
 use axum::Json;
 use serde_json::{Value, json};
 
+use super::reviews::REVIEWS;
 use crate::{
-    access::REVIEWS,
-    kinds::KINDS,
-    objects::{self, scale},
+    kinds::{KINDS, Subresource},
+    objects::scale,
 };
 
 /// The Kubernetes release whose protocol this follows. Helm compares charts' `kubeVersion` with it.
@@ -54,20 +54,20 @@ pub fn resources(api_version: &str) -> Json<Value> {
             "name": kind.plural,
             "singularName": kind.name.to_lowercase(),
             "shortNames": kind.short_names,
-            "categories": if kind.namespaced && !kind.is_core() { &["all"][..] } else { &[] },
+            "categories": kind.categories,
             "kind": kind.name,
             "namespaced": kind.namespaced,
             "verbs": kind.verbs,
         }));
         for &subresource in kind.subresources {
             let mut resource = json!({
-                "name": format!("{}/{subresource}", kind.plural),
+                "name": format!("{}/{}", kind.plural, subresource.name()),
                 "singularName": "",
                 "kind": kind.name,
                 "namespaced": kind.namespaced,
-                "verbs": objects::verbs(kind, Some(subresource)),
+                "verbs": subresource.verbs(),
             });
-            if subresource == "scale" {
+            if subresource == Subresource::Scale {
                 json_patch::merge(
                     &mut resource,
                     &json!({"group": scale::GROUP, "version": "v1", "kind": scale::KIND}),

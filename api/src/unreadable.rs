@@ -3,8 +3,6 @@
 //! Objects are sent as they are stored, without being parsed. The [`Inspector`] makes that safe, by decoding
 //! each value once for all readers.
 
-mod stand_in;
-
 use std::{
     collections::BTreeSet,
     convert::Infallible,
@@ -16,8 +14,10 @@ use std::{
 use serde::de::IgnoredAny;
 use store::{Entry, Feed, Key, Store, Version};
 
-pub use self::stand_in::{ANNOTATION as STAND_IN_ANNOTATION, stand_in};
-use crate::kinds::{KINDS, Kind};
+use crate::{
+    kinds::{self, Kind},
+    per_kind,
+};
 
 /// Between two looks at the store, if no reader asks for one.
 const PAUSE: Duration = Duration::from_millis(500);
@@ -39,8 +39,8 @@ impl Findings {
         if self.versions.contains(&at) && !self.suspects.contains(&entry.key) {
             return None;
         }
-        let error = (kind.verify)(entry).err()?;
-        Some(Entry { value: (kind.stand_in)(entry, &error), ..entry.clone() })
+        let error = (per_kind::of(kind).verify)(entry).err()?;
+        Some(Entry { value: (per_kind::of(kind).stand_in)(entry, &error), ..entry.clone() })
     }
 }
 
@@ -128,9 +128,8 @@ impl Progress {
 
 /// Of a record that is not an object, only the syntax is known here.
 pub fn is_readable(entry: &Entry) -> bool {
-    let collection = entry.key.split('/').next();
-    match KINDS.into_iter().find(|kind| Some(kind.stored_as) == collection) {
-        Some(kind) => (kind.verify)(entry).is_ok(),
+    match kinds::stored_under(&entry.key) {
+        Some(kind) => (per_kind::of(kind).verify)(entry).is_ok(),
         None => records::read::<IgnoredAny>(&entry.key, &entry.value).is_ok(),
     }
 }

@@ -10,15 +10,16 @@ use store::Entry;
 use uuid::Uuid;
 
 use super::{
-    Scope,
     inherited::{self, Inherited},
+    served::Served,
+    stand_in::STAND_IN_ANNOTATION,
+    verify::verify,
 };
 use crate::{
     error::{ApiError, Result},
     fields::{Author, Owners},
-    kinds::Served,
+    scope::Scope,
     servers::LaterField,
-    unreadable::STAND_IN_ANNOTATION,
 };
 
 pub struct Submission<'a> {
@@ -59,7 +60,7 @@ pub fn admit<R: Served>(submission: Submission) -> Result<Admitted> {
         )));
     }
     // A patch has been applied only to what is readable.
-    let readable = current.filter(|entry| is_patched || (scope.kind.verify)(entry).is_ok());
+    let readable = current.filter(|entry| is_patched || verify::<R>(entry).is_ok());
     let before = readable
         .map(|entry| records::read::<R>(&entry.key, &entry.value).map(|it| (entry, it)))
         .transpose()?;
@@ -67,7 +68,7 @@ pub fn admit<R: Served>(submission: Submission) -> Result<Admitted> {
         fields.shift_remove("status");
     }
     // Typed clients leave these out, since the path says them.
-    if let Some(fields) = manifest.as_object_mut().filter(|_| scope.kind.is_core()) {
+    if let Some(fields) = manifest.as_object_mut().filter(|_| scope.kind.group.is_built_into_kubernetes) {
         fields.entry("apiVersion").or_insert(R::API_VERSION.into());
         fields.entry("kind").or_insert(R::KIND.into());
     }

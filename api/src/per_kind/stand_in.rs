@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use store::Entry;
 
 /// Marks a stand-in, and holds the cause.
-pub const ANNOTATION: &str = "muster.dev/unreadable";
+pub const STAND_IN_ANNOTATION: &str = "muster.dev/unreadable";
 
 /// It has the name in the entry's key, and the rest of the metadata if that is whole.
 pub fn stand_in<R: Resource>(entry: &Entry, error: &Unreadable) -> Bytes {
@@ -18,7 +18,7 @@ pub fn stand_in<R: Resource>(entry: &Entry, error: &Unreadable) -> Bytes {
     metadata.name = entry.key.rsplit('/').next().unwrap_or_default().into();
     metadata.namespace = R::NAMESPACED.then(|| keys::namespace_of(&entry.key).into());
     metadata.resource_version = None;
-    metadata.annotations.insert(ANNOTATION.into(), cause.message.clone());
+    metadata.annotations.insert(STAND_IN_ANNOTATION.into(), cause.message.clone());
 
     let mut object = required_fields(R::KIND);
     object["apiVersion"] = R::API_VERSION.into();

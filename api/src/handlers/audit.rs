@@ -6,11 +6,8 @@ use axum::{
     response::Response,
 };
 
-use super::{Identity, REVIEWS};
-
-/// On a response, the name of what was written. A POST's path does not have it.
-#[derive(Clone)]
-pub struct Written(pub String);
+use super::reviews::REVIEWS;
+use crate::{access::Identity, http::response::Written};
 
 /// Logs when it is dropped, because a write can land although its client has hung up.
 pub struct Audit {

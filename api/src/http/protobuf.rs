@@ -10,15 +10,15 @@ use prost::Message;
 use serde::{Serialize, Serializer, ser::Error};
 use serde_json::Value;
 
-use super::body::unreadable;
 use crate::error::{ApiError, Result};
 
 pub const MEDIA_TYPE: &str = "application/vnd.kubernetes.protobuf";
 const MAGIC: &[u8] = b"k8s\0";
 
 pub fn decode(body: &[u8]) -> Result<Value> {
-    let envelope = body.strip_prefix(MAGIC).ok_or_else(|| unreadable("it is not Kubernetes protobuf"))?;
-    let Envelope { type_meta, raw } = Envelope::decode(envelope).map_err(unreadable)?;
+    let envelope =
+        body.strip_prefix(MAGIC).ok_or_else(|| ApiError::bad_body("it is not Kubernetes protobuf"))?;
+    let Envelope { type_meta, raw } = Envelope::decode(envelope).map_err(ApiError::bad_body)?;
     let TypeMeta { api_version, kind } = type_meta.unwrap_or_default();
     let mut object = match kind.as_str() {
         "ConfigMap" => as_json::<ConfigMap>(&raw),
@@ -36,7 +36,7 @@ pub fn decode(body: &[u8]) -> Result<Value> {
 }
 
 fn as_json<M: Message + Default + Serialize>(raw: &[u8]) -> Result<Value> {
-    serde_json::to_value(M::decode(raw).map_err(unreadable)?).map_err(unreadable)
+    serde_json::to_value(M::decode(raw).map_err(ApiError::bad_body)?).map_err(ApiError::bad_body)
 }
 
 #[derive(Message)]

@@ -21,11 +21,11 @@ use tokio::{
 };
 use tokio_rustls::TlsConnector;
 
-use super::Standing;
 use crate::{
-    App,
+    app::App,
     error::{ApiError, Result},
-    objects::{body, write::warn},
+    http::{body, response::warn},
+    servers::Standing,
 };
 
 /// A request is passed on once, so that two servers which each believe in the other cannot loop.

@@ -15,11 +15,13 @@ use store::{Key, Store};
 use uuid::Uuid;
 
 use crate::{
-    App,
     agents::heartbeats::incarnation_in,
+    app::App,
     error::{ApiError, Result},
-    kinds::AGENT,
-    objects::{Options, Scope, write::warn},
+    http::response::warn,
+    kinds::{AGENT, InStore},
+    objects::options::Options,
+    scope::Scope,
     servers::Standing,
 };
 
@@ -148,7 +150,7 @@ impl Reader {
 
     async fn read(&mut self) -> Result<Vec<u8>> {
         let (was_live, had_started) = self.liveness();
-        match self.app.hub.ask(&self.agent, Question::Log { task: self.uid, from: self.from }).await {
+        match self.app.agents.hub.ask(&self.agent, Question::Log { task: self.uid, from: self.from }).await {
             Ok(Answer::Log { data, next, end, finished }) => {
                 self.from = LogStart::Offset(next);
                 self.done = match self.follow {

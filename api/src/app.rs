@@ -1,0 +1,30 @@
+//! What every handler can reach. The parts beneath the handlers take only what they use.
+
+use std::sync::Arc;
+
+use protocol::explanation::Inquiry;
+use store::Store;
+use tokio::sync::{mpsc, watch};
+
+use crate::{
+    access::{Files, Keyring},
+    agents,
+    metrics::Metrics,
+    servers::{Election, Roster},
+    unreadable::Inspector,
+};
+
+pub struct App {
+    pub store: Store,
+    pub keyring: Arc<Keyring>,
+    /// Wakes the streamed replies, which then check their tokens again.
+    pub tokens_changed: watch::Sender<()>,
+    pub files: Files,
+    pub roster: Arc<Roster>,
+    pub election: Arc<Election>,
+    pub agents: Arc<agents::Context>,
+    pub metrics: Arc<Metrics>,
+    pub inspector: Arc<Inspector>,
+    /// Takes questions to the controller.
+    pub inquiries: mpsc::Sender<Inquiry>,
+}

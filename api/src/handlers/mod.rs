@@ -1,0 +1,17 @@
+//! What answers each route, and the middleware that requests pass on the way there.
+
+mod audit;
+pub mod backup;
+pub mod discovery;
+pub mod forward;
+pub mod gate;
+pub mod log_level;
+mod logs;
+pub mod metrics;
+pub mod objects;
+pub mod openapi;
+pub mod plan;
+pub mod reviews;
+pub mod servers;
+pub mod tokens;
+mod why;

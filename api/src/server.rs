@@ -1,0 +1,117 @@
+//! Puts a server together, and runs its listener and its background loops.
+
+use std::{convert::Infallible, path::PathBuf, sync::Arc, time::Duration};
+
+use protocol::{Presence, explanation::Inquiry};
+use store::Store;
+use tokio::{
+    net::TcpListener,
+    sync::{mpsc, watch},
+};
+
+use crate::{
+    access::{self, Files, Keyring, StartError},
+    agents::{self, Hub},
+    app::App,
+    collector, events,
+    http::listener,
+    metrics::{Held, Metrics},
+    namespaces, object_limits, routes,
+    servers::{Displaced, Election, Roster},
+    unreadable::Inspector,
+};
+
+pub struct Config {
+    pub store: Store,
+    /// Where `kubeconfig` and `join` are written.
+    pub data_dir: PathBuf,
+    /// As `HOST:PORT`: how other machines reach this server, and how its own kubeconfig does.
+    pub address: String,
+    pub local_address: String,
+    /// The host names and addresses that its certificate has.
+    pub names: Vec<String>,
+    pub certificate_lifetime: Duration,
+    pub agent_timeout: Duration,
+    /// Where agents' heartbeats go, and where questions for `muster why` do.
+    pub presence: Arc<Presence>,
+    pub inquiries: mpsc::Sender<Inquiry>,
+}
+
+#[derive(Clone)]
+pub struct Server {
+    app: Arc<App>,
+    tls: rustls::ServerConfig,
+}
+
+impl Server {
+    /// Writes `kubeconfig` and `join`. On a new store, it creates the credentials and the default namespace.
+    pub async fn new(config: Config) -> Result<Self, StartError> {
+        let Config { store, address, agent_timeout, presence, inquiries, .. } = config;
+        let keyring = Arc::new(Keyring::load_or_create(&store).await?);
+        let tls = access::server_tls(keyring.clone(), config.names, config.certificate_lifetime)?;
+        namespaces::ensure_default(&store).await?;
+        let metrics = Arc::new(Metrics::new(&store));
+        let roster = Arc::new(Roster::new(store.clone(), address.clone()));
+        let election = Arc::new(Election::new(store.clone(), address));
+        let agents = Arc::new(agents::Context {
+            store: store.clone(),
+            hub: Hub::new(store.clone(), metrics.clone()),
+            presence,
+            roster: roster.clone(),
+            election: election.clone(),
+            agent_timeout,
+        });
+        let app = Arc::new(App {
+            files: Files::new(config.data_dir, config.local_address, keyring.clone(), roster.clone()),
+            inspector: Arc::new(Inspector::new(store.clone())),
+            tokens_changed: watch::Sender::default(),
+            store,
+            keyring,
+            roster,
+            election,
+            agents,
+            metrics,
+            inquiries,
+        });
+        app.files.write()?;
+        Ok(Self { app, tls })
+    }
+
+    pub async fn serve(self, listener: TcpListener) -> Result<Infallible, Displaced> {
+        let app = &self.app;
+        Ok(tokio::select! {
+            never = listener::serve(listener, self.tls, routes::router(app.clone())) => never,
+            never = app.agents.hub.follow() => never,
+            never = access::follow(&app.store, &app.roster, &app.files, &app.tokens_changed) => never,
+            displaced = app.roster.keep() => displaced?,
+            never = app.metrics.time_placements(&app.store) => never,
+            never = app.inspector.follow() => never,
+            never = collector::run(&app.store) => never,
+            never = object_limits::publish(&app.store) => never,
+            never = events::run(&app.store, app.store.version()) => never,
+        })
+    }
+
+    /// Waits until this server leads, and then runs `work` for as long as it does.
+    pub async fn lead<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        self.app.election.win().await;
+        self.app.metrics.terms.inc();
+        let _leading = Held::new(&self.app.metrics.leader);
+        let outcome = tokio::select! {
+            outcome = work => Some(outcome),
+            () = self.app.election.hold(&self.app.roster) => None,
+        };
+        self.report_set_aside(0);
+        outcome
+    }
+
+    /// For `/metrics`: how many objects this server's controller cannot plan.
+    pub fn report_set_aside(&self, objects: usize) {
+        self.app.metrics.set_aside.set(objects.try_into().unwrap_or(i64::MAX));
+    }
+
+    /// For a clean stop, once nothing calls [`Self::lead`] any more.
+    pub async fn resign(&self) {
+        self.app.election.resign().await;
+    }
+}

@@ -1,0 +1,54 @@
+//! The loop of every write: read, decide, and commit unless what was read has changed.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use store::{CommitError, Entry, Store, Txn, Version};
+use tokio::time::Instant;
+
+use crate::error::Result;
+
+/// How long a write keeps starting over because others get in first.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// What one try at a write wants to do.
+pub struct Decision<T> {
+    pub txn: Txn,
+    pub outcome: T,
+}
+
+/// Commits what `decide` returns, asking again after each conflict. Returns the outcome, and the version
+/// of the first write if there was one.
+pub async fn transact<T>(
+    store: &Store,
+    mut decide: impl FnMut() -> Result<Decision<T>>,
+) -> Result<(T, Option<Version>)> {
+    let give_up = Instant::now() + PATIENCE;
+    loop {
+        let Decision { txn, outcome } = decide()?;
+        if txn.writes().is_empty() {
+            return Ok((outcome, None));
+        }
+        match tokio::time::timeout_at(give_up, store.commit(txn)).await {
+            Ok(Ok(committed)) => return Ok((outcome, Some(committed.first))),
+            Ok(Err(CommitError::Conflict)) => {}
+            Ok(Err(error)) => return Err(error.into()),
+            Err(_) => {
+                return Err(CommitError::Unconfirmed(format!("it took longer than {PATIENCE:?}")).into());
+            }
+        }
+    }
+}
+
+/// A transaction that replaces or deletes an entry, or an empty one if that would change nothing.
+pub fn replacing(current: &Entry, new: Option<Bytes>, dry_run: bool) -> Txn {
+    let mut txn = Txn::default();
+    txn.check(current.key.clone(), Some(current.version));
+    match new {
+        _ if dry_run => {}
+        Some(value) if value == current.value => {}
+        Some(value) => drop(txn.put(current.key.clone(), value)),
+        None => drop(txn.delete(current.key.clone())),
+    }
+    txn
+}
