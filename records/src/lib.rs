@@ -5,6 +5,7 @@
 
 mod codec;
 pub mod keys;
+pub mod partial;
 mod peers;
 mod unknown;
 

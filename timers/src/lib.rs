@@ -39,6 +39,11 @@ impl<K: Ord + Clone, T: Ord + Copy> Timers<K, T> {
         self.by_time.first().map(|(at, key)| (*at, key))
     }
 
+    /// Every time with its key, the earliest first.
+    pub fn iter(&self) -> impl Iterator<Item = (T, &K)> {
+        self.by_time.iter().map(|(at, key)| (*at, key))
+    }
+
     pub fn next_time(&self) -> Option<T> {
         self.first().map(|(at, _)| at)
     }

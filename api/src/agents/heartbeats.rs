@@ -2,22 +2,9 @@
 
 use protocol::Presence;
 use records::keys::SEQUENCE;
-use serde::Deserialize;
 use store::{Entry, Store};
 
 use crate::kinds::{AGENT, InStore};
-
-#[derive(Deserialize)]
-struct Glance<'a> {
-    #[serde(borrow)]
-    status: GlanceStatus<'a>,
-}
-
-#[derive(Deserialize)]
-struct GlanceStatus<'a> {
-    #[serde(default)]
-    incarnation: &'a str,
-}
 
 /// If not, the agent has to say hello again: its Agent was deleted, or an earlier hello was stored late. An
 /// Agent that has become unreadable is still the one that said hello.
@@ -28,7 +15,7 @@ pub fn is_registered(store: &Store, name: &str, incarnation: &str) -> bool {
 
 /// An Agent's incarnation, if that much of it can be read.
 pub fn incarnation_in(entry: &Entry) -> Option<&str> {
-    records::decode::<Glance>(&entry.key, &entry.value).map(|agent| agent.status.incarnation)
+    records::partial::agent_incarnation(&entry.key, &entry.value)
 }
 
 /// Whether the controller that hears this server's heartbeats is the one whose plans can land. The store

@@ -2,9 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crds::{Ending, Reason, TaskState};
-use records::{Unreadable, keys};
-use serde::{Deserialize, de::IgnoredAny};
+use crds::{Ending, TaskState};
+use records::{
+    Unreadable, keys,
+    partial::{BoundTask, StopRequest},
+};
 use store::{Feed, Key, Store, Version};
 use uuid::Uuid;
 
@@ -28,7 +30,7 @@ pub struct Index {
 pub struct Known {
     pub key: Key,
     state: TaskState,
-    stop: Option<GlanceStop>,
+    stop: Option<StopRequest>,
     pub exclusive: bool,
     /// Whether its agent is waiting to hear which image the run has settled on, and can be told.
     pinned: bool,
@@ -43,50 +45,6 @@ impl Known {
     pub fn is_launch(&self) -> bool {
         self.state == TaskState::Staging && self.stop.is_none()
     }
-}
-
-/// The little of a Task that is read at every change to it.
-#[derive(Deserialize)]
-struct Glance<'a> {
-    metadata: GlanceMetadata,
-    #[serde(borrow)]
-    spec: GlanceSpec<'a>,
-    status: GlanceStatus,
-}
-
-#[derive(Deserialize)]
-struct GlanceMetadata {
-    uid: Uuid,
-}
-
-#[derive(Deserialize)]
-struct GlanceSpec<'a> {
-    agent: &'a str,
-    #[serde(default)]
-    gang: bool,
-    #[serde(default)]
-    exclusive: bool,
-    stop: Option<GlanceStop>,
-}
-
-#[derive(Clone, Copy, PartialEq, Deserialize)]
-struct GlanceStop {
-    #[serde(default)]
-    force: bool,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct GlanceStatus {
-    state: TaskState,
-    image_digest: Option<IgnoredAny>,
-    #[serde(default)]
-    reasons: Vec<GlanceLink>,
-}
-
-#[derive(Deserialize)]
-struct GlanceLink {
-    reason: Reason,
 }
 
 impl Index {
@@ -145,7 +103,7 @@ impl Index {
         let keys: HashSet<_> = entries.iter().map(|entry| &entry.key).collect();
         self.unreadable.retain(|key, _| keys.contains(key));
         // After a restore, a key can hold another Task than it did.
-        let uid_at = |key: &Key, value| match records::decode::<Glance>(key, value) {
+        let uid_at = |key: &Key, value| match records::decode::<BoundTask>(key, value) {
             Some(task) => Some(task.metadata.uid),
             None => self.binding_of_unreadable(key, value).map(|(_, uid)| uid),
         };
@@ -170,8 +128,8 @@ impl Index {
     }
 
     fn put(&mut self, key: Key, stored: &[u8], metrics: &Metrics) {
-        let Glance { metadata, spec, status } = match records::read(&key, stored) {
-            Ok(glance) => glance,
+        let BoundTask { metadata, spec, status } = match records::read(&key, stored) {
+            Ok(task) => task,
             Err(error) => return self.put_unreadable(key, stored, &error, metrics),
         };
         // What its agent reported in the meantime could not be stored, and is asked for again.
@@ -225,7 +183,7 @@ impl Index {
     fn delete(&mut self, key: &Key, stored: &[u8], metrics: &Metrics) {
         if let Some((agent, uid)) = self.unreadable.remove(key).flatten() {
             self.remove(&agent, uid, metrics);
-        } else if let Some(task) = records::decode::<Glance>(key, stored) {
+        } else if let Some(task) = records::decode::<BoundTask>(key, stored) {
             self.remove(task.spec.agent, task.metadata.uid, metrics);
         }
     }

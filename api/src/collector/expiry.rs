@@ -7,6 +7,7 @@ use std::{
 
 use crds::{Job, Phase};
 use jiff::Timestamp;
+use records::partial::Lifecycle;
 use store::Key;
 
 use crate::kinds::{InStore, JOB};
@@ -21,6 +22,15 @@ pub struct Expiry {
 }
 
 impl Expiry {
+    /// `None` too for a status that is behind the spec, which may describe a run that is about to be replaced.
+    pub fn of(Lifecycle { metadata, spec, status }: &Lifecycle) -> Option<Self> {
+        let finished = status.finished_at.filter(|_| status.observed_generation == metadata.generation)?;
+        let ttl = spec.ttl_after_finished.as_ref()?.get();
+        let has_succeeded = status.phase == Phase::Succeeded.to_string();
+        let outcome = if has_succeeded { Phase::Succeeded } else { Phase::Failed };
+        Some(Self { finished: finished.0, seen: Instant::now(), ttl, outcome })
+    }
+
     /// The Job had finished when it was seen, even if a clock that was ahead says otherwise.
     pub fn left(&self, wall: Timestamp, now: Instant) -> Duration {
         let by_wall = Duration::try_from(wall.duration_since(self.finished)).unwrap_or_default();

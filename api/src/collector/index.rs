@@ -5,9 +5,10 @@ use std::{
     time::Instant,
 };
 
-use crds::{Duration, OwnerReference, Phase, Time};
-use serde::{Deserialize, de::IgnoredAny};
+use crds::OwnerReference;
+use records::partial::{Lifecycle, LifecycleMetadata};
 use store::{Entry, Key, Version};
+use timers::Timers;
 
 use super::expiry::{Expiry, Waiters};
 use crate::{
@@ -15,69 +16,11 @@ use crate::{
     scope::Scope,
 };
 
-/// The parts of any kind that matter here.
-#[derive(Deserialize)]
-pub struct Stored {
-    pub metadata: Metadata,
-    #[serde(default)]
-    spec: Spec,
-    #[serde(default)]
-    status: Status,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Metadata {
-    pub name: String,
-    pub namespace: Option<String>,
-    pub uid: String,
-    generation: u64,
-    pub deletion_timestamp: Option<Time>,
-    pub finalizers: Vec<String>,
-    pub owner_references: Vec<OwnerReference>,
-}
-
-impl Metadata {
-    /// Whether it has been deleted, and this finalizer holds it.
-    pub fn is_held_by(&self, finalizer: &str) -> bool {
-        self.deletion_timestamp.is_some() && self.finalizers.iter().any(|it| it == finalizer)
-    }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-struct Spec {
-    ttl_after_finished: Option<Duration>,
-    after: Vec<IgnoredAny>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-struct Status {
-    observed_generation: u64,
-    phase: String,
-    finished_at: Option<Time>,
-}
-
-impl Stored {
-    /// A status that is behind the spec may describe a run that is about to be replaced.
-    fn expiry(&self) -> Option<Expiry> {
-        let finished = self
-            .status
-            .finished_at
-            .filter(|_| self.status.observed_generation == self.metadata.generation)?;
-        let ttl = self.spec.ttl_after_finished.as_ref()?.get();
-        let has_succeeded = self.status.phase == Phase::Succeeded.to_string();
-        let outcome = if has_succeeded { Phase::Succeeded } else { Phase::Failed };
-        Some(Expiry { finished: finished.0, seen: Instant::now(), ttl, outcome })
-    }
-}
-
 pub struct Object {
     pub kind: &'static Kind,
     pub key: Key,
     pub version: Version,
-    pub metadata: Metadata,
+    pub metadata: LifecycleMetadata,
     pub expiry: Option<Expiry>,
 }
 
@@ -113,8 +56,8 @@ pub struct Index {
     /// By the key of the owner that they name.
     dependents: HashMap<Key, BTreeSet<Key>>,
     pub waiters: Waiters,
-    timers: BTreeSet<(Instant, Key)>,
-    timer_of: HashMap<Key, Instant>,
+    /// When to look at an object again, if it does not change first.
+    pub timers: Timers<Key, Instant>,
 }
 
 impl Index {
@@ -128,7 +71,7 @@ impl Index {
 
     /// Takes in what is now under a key, and adds the objects that this may concern to `due`.
     pub fn update(&mut self, key: &Key, entry: Option<&Entry>, due: &mut BTreeSet<Key>) {
-        self.cancel_timer(key);
+        self.timers.cancel(key);
         for owner in self.objects.remove(key).iter().flat_map(Object::owner_keys) {
             if self.dependents.get_mut(&owner).is_some_and(|keys| keys.remove(key) && keys.is_empty()) {
                 self.dependents.remove(&owner);
@@ -139,13 +82,13 @@ impl Index {
             return self.waiters.remove(key, due);
         };
         // A Job that cannot be read goes on waiting for what it did.
-        let Some(stored) = records::decode::<Stored>(key, &entry.value) else { return };
+        let Some(stored) = records::decode::<Lifecycle>(key, &entry.value) else { return };
         if *kind != JOB || stored.spec.after.is_empty() {
             self.waiters.remove(key, due);
         } else if let Some(job) = records::decode(key, &entry.value) {
             self.waiters.put(key, &job, due);
         }
-        let expiry = stored.expiry();
+        let expiry = Expiry::of(&stored);
         let object =
             Object { kind, key: key.clone(), version: entry.version, metadata: stored.metadata, expiry };
         if object.metadata.deletion_timestamp.is_some() {
@@ -158,28 +101,5 @@ impl Index {
         }
         self.objects.insert(key.clone(), object);
         due.insert(key.clone());
-    }
-
-    pub fn wake_at(&mut self, key: Key, time: Instant) {
-        self.cancel_timer(&key);
-        self.timers.insert((time, key.clone()));
-        self.timer_of.insert(key, time);
-    }
-
-    fn cancel_timer(&mut self, key: &Key) {
-        if let Some(time) = self.timer_of.remove(key) {
-            self.timers.remove(&(time, key.clone()));
-        }
-    }
-
-    pub fn next_wake(&self) -> Option<Instant> {
-        self.timers.first().map(|(time, _)| *time)
-    }
-
-    pub fn take_ripe(&mut self, now: Instant) -> Vec<Key> {
-        let ripe: Vec<_> =
-            self.timers.iter().take_while(|(time, _)| *time <= now).map(|(_, key)| key.clone()).collect();
-        ripe.iter().for_each(|key| self.cancel_timer(key));
-        ripe
     }
 }

@@ -66,7 +66,7 @@ async fn follow(store: &Store) -> Result<Infallible, Expired> {
     loop {
         take_in(feed.drain()?, &mut index, &mut due);
         let now = Instant::now();
-        due.extend(index.take_ripe(now));
+        due.extend(std::iter::from_fn(|| index.timers.pop_due(now)));
         let steps: Vec<_> = std::mem::take(&mut due)
             .iter()
             .filter_map(|key| index.get(key))
@@ -76,12 +76,12 @@ async fn follow(store: &Store) -> Result<Infallible, Expired> {
         {
             match later {
                 Later::Never => {}
-                Later::At(time) => index.wake_at(key, time),
+                Later::At(time) => index.timers.set(key, time),
                 Later::AfterAnyWrite => drop(due.insert(key)),
             }
         }
         sleep(PAUSE).await;
-        let wait = index.next_wake().map(|at| at.saturating_duration_since(Instant::now()));
+        let wait = index.timers.next_time().map(|at| at.saturating_duration_since(Instant::now()));
         drop(timeout(wait.unwrap_or(Duration::MAX), feed.moved()).await);
     }
 }

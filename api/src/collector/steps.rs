@@ -4,9 +4,10 @@ use std::time::{Duration, Instant};
 
 use crds::{OwnerReference, Task};
 use jiff::Timestamp;
+use records::partial::Lifecycle;
 use store::Store;
 
-use super::index::{Index, Object, Stored};
+use super::index::{Index, Object};
 use crate::{
     kinds::{InStore, JOB, NAMESPACE, TASK},
     objects::options::Propagation,
@@ -74,7 +75,7 @@ pub fn next(store: &Store, index: &Index, object: &Object, wall: Timestamp, now:
 fn owner(store: &Store, object: &Object, reference: &OwnerReference) -> Owner {
     let Some(key) = object.key_of(reference) else { return Owner::Present };
     let Some(entry) = store.get(&key) else { return Owner::Gone };
-    match records::decode::<Stored>(&key, &entry.value).map(|stored| stored.metadata) {
+    match records::decode::<Lifecycle>(&key, &entry.value).map(|stored| stored.metadata) {
         Some(metadata) if metadata.uid.is_empty() || !is_readable(&entry) => Owner::Present,
         Some(metadata) if metadata.uid != reference.uid => Owner::Gone,
         Some(metadata) if metadata.is_held_by(ORPHAN) => Owner::Orphaning,

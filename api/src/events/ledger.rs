@@ -1,48 +1,41 @@
 //! The stored Events by age, and which of them have to go.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    time::Duration,
-};
+use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use store::{Key, Txn};
+use timers::Timers;
 
 pub const MAX_EVENTS: usize = 10_000;
 const LIFETIME: SignedDuration = SignedDuration::from_hours(1);
 
 #[derive(Default)]
 pub struct Ledger {
-    oldest_first: BTreeSet<(Timestamp, Key)>,
-    last_seen: HashMap<Key, Timestamp>,
+    /// By when each Event last happened.
+    last_seen: Timers<Key, Timestamp>,
 }
 
 impl Ledger {
     /// `None` for an Event that is gone.
     pub fn update(&mut self, key: Key, last_seen: Option<Timestamp>) {
-        if let Some(time) = self.last_seen.remove(&key) {
-            self.oldest_first.remove(&(time, key.clone()));
-        }
-        if let Some(time) = last_seen {
-            self.oldest_first.insert((time, key.clone()));
-            self.last_seen.insert(key, time);
+        match last_seen {
+            Some(time) => self.last_seen.set(key, time),
+            None => self.last_seen.cancel(&key),
         }
     }
 
-    /// One transaction's worth of those that have expired, or must make room for `incoming` new ones.
+    /// One transaction's worth of the Events that have expired, or must give way to `incoming` new ones.
     pub fn surplus(&self, now: Timestamp, incoming: usize) -> Vec<Key> {
-        let excess = (self.oldest_first.len() + incoming).saturating_sub(MAX_EVENTS);
-        let due = self.oldest_first.iter().enumerate();
-        let due = due
+        let excess = (self.last_seen.len() + incoming).saturating_sub(MAX_EVENTS);
+        let oldest_first = self.last_seen.iter().enumerate();
+        let due = oldest_first
             .take_while(|(position, (time, _))| *position < excess || now.duration_since(*time) >= LIFETIME);
         due.take(Txn::MAX_WRITES).map(|(_, (_, key))| key.clone()).collect()
     }
 
     pub fn time_to_next_expiry(&self, now: Timestamp) -> Duration {
-        let left = |(time, _): &(Timestamp, Key)| {
-            (LIFETIME - now.duration_since(*time)).try_into().unwrap_or_default()
-        };
-        self.oldest_first.first().map_or(Duration::MAX, left)
+        let left = |time| (LIFETIME - now.duration_since(time)).try_into().unwrap_or_default();
+        self.last_seen.next_time().map_or(Duration::MAX, left)
     }
 }
 

@@ -1,34 +1,11 @@
 //! Which changes are worth an Event: a Job's phase and reasons, and an Agent's readiness.
 
-use crds::{Chain, Condition, Event, EventType, InvolvedObject, Namespace, ObjectMeta, Phase, Reason, Time};
-use serde::Deserialize;
+use crds::{Event, EventType, InvolvedObject, Namespace, ObjectMeta, Phase, Reason, Time};
+use records::partial::{EventSubject, EventSubjectStatus};
 use store::Change;
 use uuid::Uuid;
 
 use crate::kinds::{JOB, Kind};
-
-/// The parts of a Job or an Agent that matter here.
-#[derive(Deserialize)]
-struct Subject {
-    metadata: Metadata,
-    status: Status,
-}
-
-#[derive(Deserialize)]
-struct Metadata {
-    name: String,
-    namespace: Option<String>,
-    uid: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Status {
-    run: u32,
-    phase: Phase,
-    reasons: Chain,
-    conditions: Vec<Condition>,
-}
 
 struct Notice {
     /// Notices with one topic about one object share an Event, which bounds how many it can have.
@@ -38,7 +15,7 @@ struct Notice {
     message: String,
 }
 
-fn of_job(Status { run, phase, reasons, .. }: &Status) -> Option<Notice> {
+fn of_job(EventSubjectStatus { run, phase, reasons, .. }: &EventSubjectStatus) -> Option<Notice> {
     let is_queueing = *phase == Phase::Running
         && reasons
             .first()
@@ -64,7 +41,7 @@ fn of_job(Status { run, phase, reasons, .. }: &Status) -> Option<Notice> {
     }
 }
 
-fn of_agent(status: &Status) -> Option<Notice> {
+fn of_agent(status: &EventSubjectStatus) -> Option<Notice> {
     let ready = status.conditions.iter().find(|condition| condition.kind == "Ready")?;
     let (severity, state) =
         if ready.holds() { (EventType::Normal, "ready") } else { (EventType::Warning, "not ready") };
@@ -76,9 +53,10 @@ fn of_agent(status: &Status) -> Option<Notice> {
 /// Every server gives the Event for one change the same name.
 pub fn event_for(kind: &Kind, change: &Change, now: Time) -> Option<Event> {
     let notice_of = if *kind == JOB { of_job } else { of_agent };
-    let Subject { metadata: subject, status } = records::decode(&change.key, change.after.as_ref()?)?;
+    let EventSubject { metadata: subject, status } = records::decode(&change.key, change.after.as_ref()?)?;
     let notice = notice_of(&status)?;
-    let before = change.before.as_ref().and_then(|(value, _)| records::decode::<Subject>(&change.key, value));
+    let before =
+        change.before.as_ref().and_then(|(value, _)| records::decode::<EventSubject>(&change.key, value));
     let earlier = before.filter(|it| it.status.run == status.run).and_then(|it| notice_of(&it.status));
     if earlier.is_some_and(|earlier| earlier.topic == notice.topic) {
         return None;

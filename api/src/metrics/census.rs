@@ -1,11 +1,12 @@
 //! The gauges that are counted afresh for each scrape, and so cost nothing between scrapes.
 
-use crds::{Phase, Reason};
+use crds::Phase;
 use prometheus_client::{
     metrics::{family::Family, gauge::Gauge},
     registry::Registry,
 };
-use serde::{Deserialize, de::DeserializeOwned};
+use records::partial::{self, AgentConditions, JobWaiting};
+use serde::de::DeserializeOwned;
 use store::Store;
 
 use super::Labels;
@@ -13,31 +14,6 @@ use crate::kinds::{AGENT, InStore, JOB, Kind};
 
 const PHASES: [Phase; 5] =
     [Phase::Pending, Phase::Running, Phase::Suspended, Phase::Succeeded, Phase::Failed];
-
-#[derive(Deserialize)]
-pub struct Object<T> {
-    #[serde(default)]
-    pub status: T,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct JobStatus {
-    phase: Phase,
-    pending: u32,
-    reasons: Vec<Link>,
-}
-
-#[derive(Deserialize)]
-struct Link {
-    reason: Reason,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct AgentStatus {
-    conditions: Vec<crds::Condition>,
-}
 
 pub fn take(store: &Store) -> Registry {
     let [jobs, queue, agents] = std::array::from_fn(|_| Family::<Labels, Gauge>::default());
@@ -48,7 +24,7 @@ pub fn take(store: &Store) -> Registry {
     [true, false].iter().for_each(|is_ready| add(&agents, "ready", is_ready.to_string(), 0));
     add(&queue, "reason", String::new(), 0);
 
-    for JobStatus { phase, pending, reasons } in statuses(store, &JOB) {
+    for JobWaiting { phase, pending, reasons } in statuses(store, &JOB) {
         add(&jobs, "phase", phase.to_string(), 1);
         if pending > 0 && matches!(phase, Phase::Pending | Phase::Running) {
             add(
@@ -59,7 +35,7 @@ pub fn take(store: &Store) -> Registry {
             );
         }
     }
-    for AgentStatus { conditions } in statuses(store, &AGENT) {
+    for AgentConditions { conditions } in statuses(store, &AGENT) {
         let is_ready = conditions.iter().any(|it| it.kind == "Ready" && it.holds());
         add(&agents, "ready", is_ready.to_string(), 1);
     }
@@ -77,5 +53,5 @@ pub fn take(store: &Store) -> Registry {
 
 fn statuses<T: Default + DeserializeOwned>(store: &Store, kind: &Kind) -> impl Iterator<Item = T> {
     let entries = store.snapshot(&kind.prefix(None)).0.into_iter();
-    entries.filter_map(|entry| Some(records::decode::<Object<T>>(&entry.key, &entry.value)?.status))
+    entries.filter_map(|entry| partial::status(&entry.key, &entry.value))
 }

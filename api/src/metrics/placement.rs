@@ -4,20 +4,10 @@ use std::{collections::HashMap, convert::Infallible, time::Instant};
 
 use crds::{Failures, Phase};
 use prometheus_client::metrics::histogram::Histogram;
-use serde::Deserialize;
+use records::partial::{self, JobProgress};
 use store::{Change, Key, Store};
 
-use super::census::Object;
 use crate::kinds::{InStore, JOB};
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Status {
-    phase: Phase,
-    running: u32,
-    succeeded: u32,
-    failures: Failures,
-}
 
 pub async fn follow(store: &Store, latencies: &Histogram) -> Infallible {
     let prefix = JOB.prefix(None);
@@ -36,7 +26,7 @@ pub async fn follow(store: &Store, latencies: &Histogram) -> Infallible {
 /// When the Job was created, if this change is its first placement.
 fn placed(created: &mut HashMap<Key, Instant>, Change { key, before, after, .. }: Change) -> Option<Instant> {
     let start = if before.is_none() { Instant::now() } else { created.remove(&key)? };
-    let status = records::decode::<Object<Status>>(&key, &after?)?.status;
+    let status: JobProgress = partial::status(&key, &after?)?;
     if status.running > 0 || status.succeeded > 0 || status.failures != Failures::default() {
         return Some(start);
     }

@@ -1,9 +1,7 @@
 //! Label and field selectors.
 
-use std::{borrow::Cow, collections::BTreeMap};
-
-use crds::{JOB_LABEL, NameRule, PodPhase, TaskState};
-use serde::Deserialize;
+use crds::{JOB_LABEL, NameRule};
+use records::partial::Selectable;
 
 use super::options::Options;
 use crate::{
@@ -76,7 +74,7 @@ impl Selection {
             return true;
         }
         records::decode::<Selectable>(&self.prefix, stored).is_some_and(|object| {
-            self.labels.iter().all(|it| it.holds(object.metadata.labels.get(&*it.key).copied()))
+            self.labels.iter().all(|it| it.holds(object.label(&it.key)))
                 && self.fields.iter().all(|it| it.holds(Some(&object.field(&it.key))))
         })
     }
@@ -94,79 +92,6 @@ fn only_value<'a>(requirements: &'a [Requirement], key: &str) -> Option<&'a str>
         Test::In(values) if requirement.key == key && values.len() == 1 => Some(values[0].as_str()),
         _ => None,
     })
-}
-
-/// The parts of any kind that selectors can see. Validation keeps them free of escapes, so they borrow.
-#[derive(Deserialize)]
-struct Selectable<'a> {
-    #[serde(borrow)]
-    metadata: Metadata<'a>,
-    #[serde(default)]
-    spec: Spec<'a>,
-    #[serde(default)]
-    status: Status<'a>,
-    #[serde(default, rename = "involvedObject")]
-    involved_object: BTreeMap<&'a str, &'a str>,
-    #[serde(default)]
-    source: BTreeMap<&'a str, &'a str>,
-    #[serde(default)]
-    reason: &'a str,
-    /// A Secret's can be any text.
-    #[serde(default, borrow)]
-    r#type: Cow<'a, str>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Metadata<'a> {
-    name: &'a str,
-    namespace: &'a str,
-    labels: BTreeMap<&'a str, &'a str>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Spec<'a> {
-    job: &'a str,
-    run: u32,
-    instance: u32,
-    attempt: u32,
-    agent: &'a str,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Status<'a> {
-    phase: &'a str,
-    state: Option<TaskState>,
-}
-
-impl Selectable<'_> {
-    fn field(&self, path: &str) -> Cow<'_, str> {
-        match path {
-            NAME => self.metadata.name.into(),
-            NAMESPACE => self.metadata.namespace.into(),
-            "spec.job" => self.spec.job.into(),
-            "spec.run" => self.spec.run.to_string().into(),
-            "spec.instance" => self.spec.instance.to_string().into(),
-            "spec.attempt" => self.spec.attempt.to_string().into(),
-            "spec.agent" | "spec.nodeName" => self.spec.agent.into(),
-            // A Pod is selected by the Task that it is a view of.
-            "status.phase" => self
-                .status
-                .state
-                .map_or(self.status.phase.into(), |state| PodPhase::from(state).to_string().into()),
-            "status.state" => self.status.state.unwrap_or_default().to_string().into(),
-            "reason" => self.reason.into(),
-            "source" => self.source.get("component").copied().unwrap_or_default().into(),
-            "type" => Cow::Borrowed(&self.r#type),
-            _ => {
-                let field =
-                    path.strip_prefix("involvedObject.").and_then(|name| self.involved_object.get(name));
-                field.copied().unwrap_or_default().into()
-            }
-        }
-    }
 }
 
 /// Splits at the commas that are outside parentheses.
@@ -238,6 +163,8 @@ fn parse_fields(selector: &str, kind: &Kind) -> Result<Vec<Requirement>> {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use super::*;
 
     #[test]

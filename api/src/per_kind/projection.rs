@@ -2,18 +2,13 @@
 
 use bytes::Bytes;
 use crds::{Agent, Node, Pod, Task};
-use records::keys;
-use serde::Deserialize;
+use records::{keys, partial};
 use store::{Entry, Store};
 
 pub fn pod(store: &Store, entry: &Entry) -> Option<Bytes> {
-    #[derive(Deserialize)]
-    struct Template {
-        image: Option<String>,
-    }
     let task: Task = records::decode(&entry.key, &entry.value)?;
     let template = store.get(&keys::template(records::owner_uid(&task), task.spec.run));
-    let image = template.and_then(|entry| records::decode::<Template>(&entry.key, &entry.value)?.image);
+    let image = template.and_then(|entry| partial::template_image(&entry.key, &entry.value));
     Some(records::encode(&Pod::of(task, image.unwrap_or_default())))
 }
 
