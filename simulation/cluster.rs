@@ -22,13 +22,15 @@ const STEP: Duration = Duration::from_millis(200);
 const FAULTS_END: Duration = Duration::from_secs(60);
 /// By then every fault has worn off.
 const CALM_BEGINS: Duration = Duration::from_secs(80);
-const PATIENCE: Duration = Duration::from_secs(400);
+const CONVERGENCE_DEADLINE: Duration = Duration::from_secs(400);
 
 pub struct Cluster {
     pub world: World,
     pub servers: Vec<Server>,
     pub machines: Vec<Machine>,
     pub backup: Option<Backup>,
+    /// A server that someone has started on an old copy of the store.
+    pub astray: Option<Server>,
 }
 
 fn require(holds: bool, complaint: impl FnOnce() -> String) -> Result<(), String> {
@@ -55,7 +57,7 @@ impl Cluster {
         let servers = (0..=world.dice.below(3)).map(|_| Server::start(now, &world)).collect();
         let machines =
             (1..=5 + world.dice.below(2)).map(|it| Machine::new(format!("h{it}"), &mut world)).collect();
-        Self { world, servers, machines, backup: None }
+        Self { world, servers, machines, backup: None, astray: None }
     }
 
     pub fn run(mut self) -> History {
@@ -77,20 +79,23 @@ impl Cluster {
             }
             self.step();
         }
+        self.astray.take().iter_mut().for_each(|server| server.stop(&mut self.world));
         self.world.is_calm = true;
         self.world.resume_everything();
         loop {
             (0..25).for_each(|_| self.step());
             match self.convergence() {
                 Ok(()) if self.world.now >= CALM_BEGINS => return self.world.history,
-                Err(complaint) if self.world.now >= PATIENCE => panic!("no convergence: {complaint}"),
+                Err(complaint) if self.world.now >= CONVERGENCE_DEADLINE => {
+                    panic!("no convergence: {complaint}")
+                }
                 _ => {}
             }
         }
     }
 
     fn step(&mut self) {
-        let Self { world, servers, machines, .. } = self;
+        let Self { world, servers, machines, astray, .. } = self;
         world.now += STEP;
         world.land_what_is_due();
         let mut order: Vec<_> = (0..machines.len() + servers.len()).collect();
@@ -98,9 +103,10 @@ impl Cluster {
         for index in order {
             match index.checked_sub(machines.len()) {
                 Some(server) => servers[server].step(world),
-                None => machines[index].step(servers, world),
+                None => machines[index].step(servers, astray.as_mut(), world),
             }
         }
+        astray.iter_mut().for_each(|server| server.step(world));
     }
 
     /// A Service's tasks never end, and can lie so that a gang is right to wait for ever.

@@ -2,7 +2,7 @@
 
 use crds::{Agent, Job};
 
-use crate::{cluster::Cluster, world::AGENT_TIMEOUT};
+use crate::{cluster::Cluster, server::Server, world::AGENT_TIMEOUT};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
@@ -27,11 +27,13 @@ pub enum Fault {
     BackupOrRestore,
     WrongClock,
     Misconfigured,
+    AgentStuck,
+    OldCopy,
 }
 
 use Fault::*;
 
-pub const ALL: [Fault; 21] = [
+pub const ALL: [Fault; 23] = [
     ServerCrash,
     ServerPause,
     ServerCutOff,
@@ -53,11 +55,13 @@ pub const ALL: [Fault; 21] = [
     BackupOrRestore,
     WrongClock,
     Misconfigured,
+    AgentStuck,
+    OldCopy,
 ];
 
 impl Cluster {
     pub fn inflict(&mut self, fault: Fault) {
-        let Self { world, servers, machines, backup } = self;
+        let Self { world, servers, machines, backup, astray } = self;
         let longest = if world.dice.one_in(2) { AGENT_TIMEOUT * 3 } else { AGENT_TIMEOUT / 2 };
         let (until, number) = (world.within(longest), world.dice.below(servers.len()));
         let index = world.dice.below(machines.len());
@@ -74,10 +78,13 @@ impl Cluster {
             Partition => machine.cut_off(until),
             MassPartition => machines.iter_mut().skip(1).for_each(|machine| machine.cut_off(until)),
             OneWayPartition => machine.link().into_iter().for_each(|link| link.down.stall(until)),
-            BrokenConnection => machine.link().into_iter().for_each(|link| {
-                link.up.sever(until);
-                link.down.sever(world.soon());
-            }),
+            BrokenConnection => machine.break_connection(until, world),
+            AgentStuck => machine.stuck_until = until,
+            OldCopy => {
+                astray.iter_mut().for_each(|server| server.stop(world));
+                *astray = Some(Server::on_old_copy(world));
+                machines.iter().for_each(|machine| machine.break_connection(until, world));
+            }
             Reboot => machine.reboot(until, world),
             Wipe => machine.wipe(world),
             ExecutorKilled => machine.kill_an_executor(world),
@@ -86,7 +93,7 @@ impl Cluster {
             TaskDeleted => world.delete_a_task(),
             WrongClock => world.set_clock(!world.is_a_year_ahead),
             // Nobody ever mends it, so only one machine is.
-            Misconfigured => machines[0].is_misconfigured = true,
+            Misconfigured => machines[0].host.is_misconfigured = true,
             Drain => world.toggle_a_drain(),
             BackupOrRestore => match backup.take() {
                 Some(backup) => world.restore(backup),

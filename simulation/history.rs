@@ -9,13 +9,13 @@ use std::{
 use crds::{CPU, Chain, CronJob, Ending, Failures, Fault, Job, Reason, Source, Task, TaskState};
 use protocol::link::Cause;
 use records::{
-    keys::{self, Parsed},
+    keys::{self, Parsed, SEQUENCE},
     owner_uid,
 };
 use store::Change;
 use uuid::Uuid;
 
-use crate::{order::Order, users::SERVICE, world::CPUS_PER_AGENT};
+use crate::{controllers::Controllers, order::Order, users::SERVICE, world::CPUS_PER_AGENT};
 
 #[derive(Default)]
 pub struct History {
@@ -26,6 +26,7 @@ pub struct History {
     /// What the statuses of Jobs and CronJobs have said.
     pub reasons: Vec<Reason>,
     pub order: Order,
+    pub controllers: Controllers,
     /// Every Task as it was placed, whatever was restored since.
     placed: BTreeMap<Uuid, Task>,
     exclusive_jobs: BTreeSet<String>,
@@ -103,6 +104,9 @@ impl History {
     /// Takes in one transaction.
     pub fn stored(&mut self, now: Duration, changes: &[Change]) {
         let mut jobs = Vec::new();
+        if let Some(change) = changes.last().filter(|change| &*change.key == SEQUENCE) {
+            self.controllers.sequence_stored(change.after.clone());
+        }
         for change in changes {
             (&change.key, change.version, &change.after).hash(&mut self.digest);
             if change.after.is_none() {
@@ -144,6 +148,7 @@ impl History {
 
     pub fn restored(&mut self, backed_up: BTreeMap<Uuid, Task>, tasks: Vec<Task>, jobs: Vec<Job>) {
         self.tasks = backed_up;
+        self.controllers.sequence_stored(None);
         self.order.allow_repeats();
         for task in tasks {
             self.note_ending(&task);

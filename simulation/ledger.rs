@@ -77,9 +77,23 @@ pub struct View {
     position: usize,
     pub cut_off_until: Duration,
     pub stale_until: Duration,
+    is_old_copy: bool,
 }
 
 impl View {
+    pub fn current(world: &World) -> Self {
+        let mut view = Self::default();
+        view.reach(world.ledger.log.len(), world);
+        view
+    }
+
+    /// A copy from some earlier time, which takes itself for current, and stores nothing.
+    pub fn old_copy(world: &mut World) -> Self {
+        let mut view = Self { cut_off_until: Duration::MAX, is_old_copy: true, ..Self::default() };
+        view.reach(world.dice.below(world.ledger.log.len()), world);
+        view
+    }
+
     pub fn store(&self) -> &Store {
         self.replica.store()
     }
@@ -97,17 +111,17 @@ impl View {
     /// What the copy does unasked.
     pub fn follow(&mut self, world: &mut World) {
         if self.stale_until <= world.now && !world.mishap(3) {
-            self.catch_up(world);
+            drop(self.catch_up(world));
         }
     }
 
-    /// Returns whether it could.
-    pub fn catch_up(&mut self, world: &World) -> bool {
-        let is_reachable = self.cut_off_until <= world.now;
-        if is_reachable {
+    pub fn catch_up(&mut self, world: &World) -> Result<(), CommitError> {
+        if self.cut_off_until <= world.now {
             self.reach(world.ledger.log.len(), world);
+        } else if !self.is_old_copy {
+            return Err(CommitError::Unavailable("cut off".into()));
         }
-        is_reachable
+        Ok(())
     }
 
     pub fn submit(&self, txn: Txn, world: &mut World) -> Ticket {

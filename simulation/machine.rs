@@ -1,104 +1,73 @@
-//! One machine: its disk, its process table, and an agent around the real reconciler.
+//! One machine: its clock, its disk and process table, and the real agent's decisions on a simulated link.
 
 use std::{collections::BTreeMap, mem, rc::Rc, time::Duration};
 
-use agent::{
-    Order,
-    reconcile::{Effect, Reconciler},
-};
-use crds::{AgentFeature, CPU, Ending, MEMORY, Time};
-use protocol::link::{Abilities, Cause, Down, End, Health, Hello, Report, Up};
+use agent::decisions::{Conversation, Event, Handshake, Now, Reconciler};
+use crds::{AgentFeature, CPU, Chain, MEMORY, Reason, Time};
+use protocol::link::{Abilities, Cause, Down, Health, Hello};
+use store::Version;
 use uuid::Uuid;
 
 use crate::{
-    executor::{Executor, observed},
+    attempts::{Attempts, Host, Worker, end},
     network::{Closed, Link},
     server::Server,
-    users,
     world::{AGENT_TIMEOUT, CPUS_PER_AGENT, World},
 };
 
-const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(AGENT_TIMEOUT.as_secs() / 6);
-const UNANSWERED_HEARTBEATS: u32 = 3;
-
-/// What a task's directory says.
-#[derive(Default)]
-struct Journal {
-    started_at: Option<Time>,
-    end: Option<End>,
-}
-
-struct Preparation {
-    done_at: Duration,
-    is_service: bool,
-    is_exclusive: bool,
-}
-
-#[derive(Default)]
-struct Attempt {
-    preparation: Option<Preparation>,
-    order: Option<Order>,
-    fence_at: Option<Duration>,
-    has_told_start: bool,
-}
+const HELLO_TIMEOUT: Duration = Duration::from_secs(AGENT_TIMEOUT.as_secs() / 2);
 
 struct Connection {
     link: Rc<Link>,
-    is_welcome: bool,
-    next_heartbeat: Duration,
-    unanswered: u32,
+    conversation: Option<Conversation>,
+    /// When the next heartbeat is due, or before the conversation, when the answer to the hello is.
+    timer: Duration,
 }
 
 /// What goes with the agent's process.
 #[derive(Default)]
 struct Agent {
     reconciler: Reconciler,
-    attempts: BTreeMap<Uuid, Attempt>,
-    progress: Vec<Report>,
+    handshake: Handshake,
+    attempts: Attempts,
     connection: Option<Connection>,
+    is_stuck: bool,
+    /// The highest version of the assignments that have reached it.
+    newest_version: Version,
 }
 
 pub struct Machine {
     pub name: String,
     pub frozen_until: Duration,
-    /// Whether it cannot find any command.
-    pub is_misconfigured: bool,
+    pub stuck_until: Duration,
+    pub host: Host,
     cut_off_until: Duration,
     secret: Uuid,
     boot_id: Uuid,
     booted_at: Duration,
     /// How fast its clock runs, in hundredths.
     pace: u32,
-    journals: BTreeMap<Uuid, Journal>,
-    executors: BTreeMap<Uuid, Executor>,
     agent: Agent,
-}
-
-fn end(cause: Cause, world: &World) -> End {
-    End { at: Time::whole_milliseconds(world.wall()), exit_code: None, cause }
 }
 
 impl Machine {
     pub fn new(name: String, world: &mut World) -> Self {
-        let (secret, boot_id, pace) = (world.dice.uuid(), world.dice.uuid(), 98 + world.dice.below(5) as u32);
-        let (frozen_until, cut_off_until, booted_at, journals, executors, agent) = Default::default();
         Self {
             name,
-            frozen_until,
-            is_misconfigured: false,
-            cut_off_until,
-            secret,
-            boot_id,
-            booted_at,
-            pace,
-            journals,
-            executors,
-            agent,
+            frozen_until: Duration::ZERO,
+            stuck_until: Duration::ZERO,
+            host: Host::default(),
+            cut_off_until: Duration::ZERO,
+            secret: world.dice.uuid(),
+            boot_id: world.dice.uuid(),
+            booted_at: Duration::ZERO,
+            pace: 98 + world.dice.below(5) as u32,
+            agent: Agent::default(),
         }
     }
 
     pub fn directories(&self) -> impl Iterator<Item = Uuid> {
-        self.journals.keys().copied()
+        self.host.journals.keys().copied()
     }
 
     pub fn link(&self) -> Option<&Link> {
@@ -117,107 +86,87 @@ impl Machine {
         }
     }
 
+    /// The agent notices soon, and the server at this time.
+    pub fn break_connection(&self, noticed_at: Duration, world: &mut World) {
+        if let Some(link) = self.link() {
+            link.up.sever(noticed_at);
+            link.down.sever(world.soon());
+        }
+    }
+
     /// The new process starts at this time, and adopts what has a directory.
     pub fn restart_agent(&mut self, at: Duration, world: &mut World) {
         self.link().into_iter().for_each(|link| link.up.close(world.soon()));
-        (self.agent, self.frozen_until) = (Agent::default(), at);
-        for &uid in self.journals.keys() {
+        self.agent = Agent::default();
+        self.frozen_until = at;
+        for &uid in self.host.journals.keys() {
             self.agent.reconciler.adopt(uid);
-            self.agent.attempts.insert(uid, Attempt::default());
+            self.agent.attempts.adopt(uid);
         }
     }
 
     pub fn reboot(&mut self, up_at: Duration, world: &mut World) {
-        mem::take(&mut self.executors).into_keys().for_each(|uid| world.history.exited(world.now, uid, None));
+        for uid in mem::take(&mut self.host.executors).into_keys() {
+            world.history.exited(world.now, uid, None);
+        }
         // Nothing in a task's directory is synced.
-        self.journals.retain(|_, _| world.dice.one_in(2));
-        (self.boot_id, self.booted_at) = (world.dice.uuid(), world.now);
+        self.host.journals.retain(|_, _| world.dice.one_in(2));
+        self.boot_id = world.dice.uuid();
+        self.booted_at = world.now;
         self.restart_agent(up_at, world);
     }
 
     pub fn wipe(&mut self, world: &mut World) {
-        for (uid, executor) in &mut self.executors {
+        for (uid, executor) in &mut self.host.executors {
             executor.stop(Cause::Stopped, Duration::from_secs(1), world);
             world.history.orphaned(*uid);
         }
-        self.journals.clear();
+        self.host.journals.clear();
         self.secret = world.dice.uuid();
         self.restart_agent(world.now, world);
     }
 
     /// Its task goes with it.
     pub fn kill_an_executor(&mut self, world: &mut World) {
-        if let Some((uid, _)) = self.executors.pop_first() {
+        if let Some((uid, _)) = self.host.executors.pop_first() {
             world.history.exited(world.now, uid, None);
         }
     }
 
-    pub fn step(&mut self, servers: &mut [Server], world: &mut World) {
+    /// `astray` is a server on an old copy of the store.
+    pub fn step(&mut self, servers: &mut [Server], astray: Option<&mut Server>, world: &mut World) {
         let uptime = self.uptime(world);
-        self.executors.retain(|uid, executor| {
+        self.host.executors.retain(|uid, executor| {
             let Some(cause) = executor.step(uptime, world) else { return true };
             world.history.exited(world.now, *uid, Some(&cause));
-            self.journals.get_mut(uid).into_iter().for_each(|it| it.end = Some(end(cause.clone(), world)));
+            if let Some(journal) = self.host.journals.get_mut(uid) {
+                journal.end = Some(end(cause, world));
+            }
             false
         });
         if world.now < self.frozen_until {
             return;
         }
-        for (uid, mut attempt) in mem::take(&mut self.agent.attempts) {
-            match self.advance(uid, &mut attempt, world) {
-                Some(end) => self.report(uid, Some(end)),
-                None => drop(self.agent.attempts.insert(uid, attempt)),
-            }
-        }
+        self.agent.attempts.step(&mut self.host, uptime, world);
         match self.agent.connection.take() {
             Some(mut connection) => match self.converse(&mut connection, world) {
                 Ok(()) => self.agent.connection = Some(connection),
                 Err(Closed) => connection.link.up.close(world.now),
             },
-            None => self.dial(&mut servers[world.dice.below(servers.len())], world),
-        }
-    }
-
-    fn report(&mut self, task: Uuid, end: Option<End>) {
-        let started_at = self.journals.get(&task).and_then(|journal| journal.started_at);
-        self.agent.progress.push(Report { task, started_at, ready: end.is_none(), end, ..Report::default() });
-    }
-
-    /// Returns the ending, once there is one.
-    fn advance(&mut self, uid: Uuid, attempt: &mut Attempt, world: &mut World) -> Option<End> {
-        if attempt.preparation.is_some() && attempt.order.is_some() {
-            return Some(end(Cause::Stopped, world));
-        }
-        if let Some(prepared) = attempt.preparation.take_if(|it| it.done_at <= world.now) {
-            let fence_at = prepared.is_exclusive.then(|| attempt.fence_at.unwrap_or_default());
-            let mut journal = Journal::default();
-            if fence_at.is_some_and(|at| at <= self.uptime(world)) {
-                journal.end = Some(end(observed(Ending::Fenced), world));
-            } else if self.is_misconfigured {
-                let cause = observed(Ending::CommandNotFound);
-                world.history.exited(world.now, uid, Some(&cause));
-                journal.end = Some(end(cause, world));
-            } else {
-                world.history.started(world.now, uid);
-                self.executors.insert(uid, Executor::start(prepared.is_service, fence_at, world));
-                journal.started_at = Some(Time::whole_milliseconds(world.wall()));
+            None => {
+                // Nothing is promised of an agent that has seen nothing newer, since it cannot tell.
+                let can_tell =
+                    |server: &Server| server.app.view.store().version() < self.agent.newest_version;
+                let astray = astray.filter(|server| can_tell(server) && world.dice.one_in(2));
+                let number = world.dice.below(servers.len());
+                self.dial(astray.unwrap_or(&mut servers[number]), world);
             }
-            self.journals.insert(uid, journal);
-            return None;
         }
-        if attempt.preparation.is_some() {
-            return None;
-        }
-        let Some(executor) = self.executors.get_mut(&uid) else {
-            let written = self.journals.get(&uid).and_then(|journal| journal.end.clone());
-            return written.or_else(|| Some(end(observed(Ending::ExecutorCrashed), world)));
-        };
-        attempt.fence_at.into_iter().for_each(|until| executor.renew(until));
-        attempt.order.take().into_iter().for_each(|order| executor.obey(order, world));
-        if !mem::replace(&mut attempt.has_told_start, true) {
-            self.report(uid, None);
-        }
-        None
+    }
+
+    fn health(&self) -> Health {
+        let reasons = self.agent.is_stuck.then(|| crds::Link::new(Reason::Stuck, "as simulated"));
+        Health { reasons: Chain(reasons.into_iter().collect()), container_problem: None }
     }
 
     fn dial(&mut self, server: &mut Server, world: &mut World) {
@@ -229,7 +178,7 @@ impl Machine {
         if world.dice.one_in(3) {
             abilities.features.retain(|name| *name != AgentFeature::PacedLink.to_string());
         }
-        let hello = Hello {
+        let introduction = Hello {
             name: self.name.clone(),
             secret: self.secret.to_string().as_str().into(),
             boot_id: self.boot_id,
@@ -238,80 +187,67 @@ impl Machine {
             address: self.name.clone(),
             devices: BTreeMap::new(),
             unenforced_limits: Vec::new(),
-            health: Health::default(),
+            health: self.health(),
             abilities,
-            seen_version: self.agent.reconciler.seen_version(),
+            seen_version: 0,
         };
         let link = Link::new();
-        link.up.send(Up::Hello(hello.into()), world);
+        link.up.send(self.agent.handshake.hello(introduction, &self.agent.reconciler), world);
         server.accept(link.clone());
         self.agent.connection =
-            Some(Connection { link, is_welcome: false, next_heartbeat: world.now, unanswered: 0 });
+            Some(Connection { link, conversation: None, timer: world.now + HELLO_TIMEOUT });
     }
 
     fn converse(&mut self, connection: &mut Connection, world: &mut World) -> Result<(), Closed> {
-        while let Some(message) = connection.link.down.receive(world)? {
-            let (reconciler, mut effects) = (&mut self.agent.reconciler, Vec::new());
-            match message {
-                Down::Welcome { .. } => {
-                    (connection.is_welcome, connection.unanswered, connection.next_heartbeat) =
-                        (true, 0, world.now);
-                }
-                Down::HeartbeatAnswer => connection.unanswered = 0,
-                Down::Renewal { sent } => effects = reconciler.renew(sent + AGENT_TIMEOUT),
-                Down::RenewalOf { sent, tasks } => {
-                    effects = reconciler.renew_named(sent + AGENT_TIMEOUT, tasks)
-                }
-                Down::Assignments(news) => {
-                    effects = reconciler.assign(news, Time(world.wall())).or(Err(Closed))?
-                }
-                other => unreachable!("{other:?}"),
-            }
-            self.perform(effects, &connection.link, world);
+        let Connection { link, conversation, timer } = connection;
+        if conversation.is_none()
+            && let Some(answer) = link.down.receive(world)?
+        {
+            let uptime = self.uptime(world);
+            *conversation = Some(self.agent.handshake.hear(answer, uptime).or(Err(Closed))?);
+            *timer = world.now;
         }
-        if connection.next_heartbeat <= world.now {
-            if connection.unanswered >= UNANSWERED_HEARTBEATS {
-                return Err(Closed);
-            }
-            connection.unanswered += 1;
-            connection.next_heartbeat = world.now + HEARTBEAT_INTERVAL;
-            if connection.is_welcome {
-                connection.link.up.send(Up::Heartbeat { sent: self.uptime(world) }, world);
-            }
+        let Some(conversation) = conversation else {
+            return if world.now < *timer { Ok(()) } else { Err(Closed) };
+        };
+        let is_stuck = world.now < self.stuck_until;
+        if mem::replace(&mut self.agent.is_stuck, is_stuck) != is_stuck {
+            self.handle(Event::HealthChanged(self.health()), conversation, world)?;
         }
-        if connection.is_welcome {
-            for report in mem::take(&mut self.agent.progress) {
-                let effects = self.agent.reconciler.progressed(report);
-                self.perform(effects, &connection.link, world);
+        while let Some(message) = link.down.receive(world)? {
+            if let Down::Assignments(news) = &message {
+                self.agent.newest_version = self.agent.newest_version.max(news.version);
             }
+            self.handle(Event::Received(message), conversation, world)?;
+        }
+        if *timer <= world.now {
+            *timer = world.now + conversation.heartbeat_interval();
+            self.handle(Event::HeartbeatDue, conversation, world)?;
+        }
+        if !self.agent.attempts.progress.is_empty() {
+            let reports = mem::take(&mut self.agent.attempts.progress);
+            self.handle(Event::Progress(reports), conversation, world)?;
+        }
+        while let Some(message) = conversation.next_urgent() {
+            link.up.send(message, world);
+        }
+        // A mishap stands for a lane that is full.
+        while !world.mishap(4)
+            && let Some(message) = conversation.next_for_lane()
+        {
+            link.up.send(message, world);
         }
         Ok(())
     }
 
-    fn perform(&mut self, effects: Vec<Effect>, link: &Link, world: &mut World) {
-        let attempts = &mut self.agent.attempts;
-        let mut first_lease = None;
-        for effect in effects {
-            match effect {
-                Effect::Launch(task, _) => {
-                    let is_service = task.job == users::SERVICE;
-                    let preparation =
-                        Some(Preparation { done_at: world.soon(), is_service, is_exclusive: task.exclusive });
-                    let fence_at =
-                        first_lease.take().filter(|(uid, _)| *uid == task.uid).map(|(_, until)| until);
-                    attempts.insert(task.uid, Attempt { preparation, fence_at, ..Attempt::default() });
-                }
-                Effect::Renew(uid, until) => match attempts.get_mut(&uid) {
-                    Some(attempt) => attempt.fence_at = Some(until),
-                    None => first_lease = Some((uid, until)),
-                },
-                Effect::Order(uid, order) => {
-                    attempts.get_mut(&uid).into_iter().for_each(|it| it.order = it.order.max(Some(order)));
-                }
-                Effect::Report(report) => link.up.send(Up::Reports(vec![report]), world),
-                Effect::Remove(uid) => drop(self.journals.remove(&uid)),
-                Effect::Pin(..) => {}
-            }
-        }
+    fn handle(
+        &mut self,
+        event: Event,
+        conversation: &mut Conversation,
+        world: &mut World,
+    ) -> Result<(), Closed> {
+        let now = Now { wall: Time(world.wall()), since_boot: self.uptime(world) };
+        let worker = &mut Worker { attempts: &mut self.agent.attempts, host: &mut self.host, world };
+        conversation.handle(event, now, &mut self.agent.reconciler, worker).or(Err(Closed))
     }
 }

@@ -1,11 +1,14 @@
 //! A whole cluster in one thread, with every delay and fault drawn from a seed.
 //!
-//! What decides is Muster's own code: the planner, the store's transactions and feeds, the hub, assignments,
-//! reports, registration and the agent's reconciler. The loops around those, and executors, are modelled here.
+//! What decides is Muster's own code: the driver with its planner, the store's transactions and feeds, the server's
+//! sessions, and the agent's conversation with its reconciler. Only what does I/O is modelled here.
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+mod attempts;
 mod cluster;
+mod connection;
+mod controllers;
 mod dice;
 mod executor;
 mod faults;
@@ -16,7 +19,6 @@ mod machine;
 mod network;
 mod order;
 mod server;
-mod session;
 mod users;
 mod world;
 

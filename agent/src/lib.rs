@@ -32,7 +32,7 @@ mod host;
 mod images;
 mod launch;
 mod linux;
-pub mod reconcile;
+mod reconcile;
 mod run;
 mod supervise;
 mod worker;
@@ -46,3 +46,12 @@ pub use crate::{
     linux::machine::host_name,
     run::run,
 };
+
+/// The decisions that need no socket, clock or process, which the simulation drives.
+pub mod decisions {
+    pub use crate::{
+        connection::{Conversation, Event, Handshake, Now},
+        reconcile::Reconciler,
+        worker::Runner,
+    };
+}

@@ -54,7 +54,7 @@ async fn until_wiped(config: &Config) -> Result<(), Error> {
     let worker = Worker::recover(host.clone(), monitor.clone(), log_budget).map_err(failed)?;
     monitor.check().await;
     tokio::select! {
-        Err(error) = connection::keep_connected(servers, &hello, worker) => Err(error),
+        Err(error) = connection::keep_connected(servers, &hello, worker, monitor.health.subscribe()) => Err(error),
         never = host.images.keep_within(config.image_budget.unwrap_or(disk_bytes / 4)) => match never {},
         () = monitor.run_until_wiped() => Ok(()),
     }

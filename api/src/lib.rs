@@ -46,11 +46,10 @@ pub use crate::{
 pub mod decisions {
     pub use crate::{
         agents::{
-            briefing::{Briefing, Outgoing},
-            heartbeats::{is_registered, may_renew},
-            hub::{Attachment, Hub},
-            join::registration,
-            reports::{Reporter, recording},
+            hub::Hub,
+            join::admit,
+            outbox::Outgoing,
+            session::{Session, Shared},
         },
         handlers::backup::lose_live_tasks,
     };

@@ -8,15 +8,14 @@ use std::{
 };
 
 use protocol::link::{Answer, LogStart, MAX_REPORTS, Question, Report, Up};
-use tokio::time::Instant;
 use uuid::Uuid;
 
 /// How many answers may be in the making or waiting, each with up to a chunk of a log.
 const ANSWERS_IN_HAND: usize = 8;
 /// Only a server of the first release asks this much at once.
 const QUEUED_QUESTIONS: usize = 4096;
-/// That server stops waiting after twice this, and asks again. Later answers would only fill the link.
-const UNPACED_PATIENCE: Duration = Duration::from_secs(5);
+/// A server of the first release stops waiting for an answer after twice this, and asks again. Later answers would only fill the link.
+const UNPACED_QUESTION_TIMEOUT: Duration = Duration::from_secs(5);
 /// A message takes no further report once they have this much text.
 const FULL_BYTES: usize = 64 << 10;
 
@@ -24,7 +23,8 @@ pub struct Outbox {
     is_paced: bool,
     /// The latest of each task, which says all that earlier ones did.
     reports: BTreeMap<Uuid, Report>,
-    questions: VecDeque<(Instant, u64, Question)>,
+    /// Each with the time since boot at which it came.
+    questions: VecDeque<(Duration, u64, Question)>,
     /// The questions whose answers are in the making, with the offset of each that is about a log.
     begun: BTreeMap<u64, u64>,
     answers: VecDeque<Up>,
@@ -41,21 +41,24 @@ impl Outbox {
         }
     }
 
-    pub fn add_reports(&mut self, reports: Vec<Report>) {
+    pub fn add_reports(&mut self, reports: impl IntoIterator<Item = Report>) {
         self.reports.extend(reports.into_iter().map(|report| (report.task, report.shortened())));
     }
 
-    pub fn add_question(&mut self, id: u64, question: Question, now: Instant) {
+    pub fn add_question(&mut self, id: u64, question: Question, now: Duration) {
         if self.questions.len() >= QUEUED_QUESTIONS {
             self.questions.pop_front();
         }
         self.questions.push_back((now, id, question));
     }
 
-    /// A question to work on, if there is room for its answer.
-    pub fn next_question(&mut self, now: Instant) -> Option<(u64, Question)> {
-        while self.questions.pop_front_if(|(at, ..)| !self.is_paced && now - *at > UNPACED_PATIENCE).is_some()
+    /// A question to work on, unless enough answers are in hand.
+    pub fn next_question(&mut self, now: Duration) -> Option<(u64, Question)> {
+        while !self.is_paced
+            && let Some((asked_at, ..)) = self.questions.front()
+            && now.saturating_sub(*asked_at) > UNPACED_QUESTION_TIMEOUT
         {
+            self.questions.pop_front();
         }
         if self.begun.len() + self.answers.len() >= ANSWERS_IN_HAND {
             return None;
@@ -100,7 +103,7 @@ mod tests {
 
     use super::*;
 
-    fn asked(is_paced: bool, questions: u64, now: Instant) -> Outbox {
+    fn asked(is_paced: bool, questions: u64, now: Duration) -> Outbox {
         let mut outbox = Outbox::new(is_paced);
         for id in 0..questions {
             outbox.add_question(id, Question::Log { task: Uuid::nil(), from: LogStart::Offset(7) }, now);
@@ -110,7 +113,7 @@ mod tests {
 
     #[test]
     fn few_logs_are_read_ahead_of_the_link_and_reports_pass_them() {
-        let now = Instant::now();
+        let now = Duration::ZERO;
         let mut outbox = asked(true, 200, now);
         assert_eq!(iter::from_fn(|| outbox.next_question(now)).count(), ANSWERS_IN_HAND);
         outbox.add_answer(0, Answer::NoLog);
@@ -118,12 +121,12 @@ mod tests {
         assert!(matches!(outbox.next_message(), Some(Up::Reports(_))));
         assert!(outbox.next_question(now).is_none());
         assert!(matches!(outbox.next_message(), Some(Up::Answer { answer: Answer::NoLog, .. })));
-        assert!(outbox.next_question(now + 10 * UNPACED_PATIENCE).is_some());
+        assert!(outbox.next_question(now + 10 * UNPACED_QUESTION_TIMEOUT).is_some());
     }
 
     #[test]
     fn a_server_of_the_first_release_gets_only_answers_that_it_knows_and_still_waits_for() {
-        let now = Instant::now();
+        let now = Duration::ZERO;
         let mut outbox = asked(false, 2, now);
         let (id, _) = outbox.next_question(now).unwrap();
         outbox.add_answer(id, Answer::NoLog);
@@ -131,7 +134,7 @@ mod tests {
             outbox.next_message(),
             Some(Up::Answer { answer: Answer::Log { next: 7, .. }, .. })
         ));
-        assert!(outbox.next_question(now + 2 * UNPACED_PATIENCE).is_none());
+        assert!(outbox.next_question(now + 2 * UNPACED_QUESTION_TIMEOUT).is_none());
     }
 
     #[test]
@@ -139,7 +142,7 @@ mod tests {
         let mut outbox = Outbox::new(true);
         let report =
             |n| Report { task: Uuid::from_u128(n), unready: "\u{1}".repeat(9000), ..Report::default() };
-        outbox.add_reports((0..2000).map(report).collect());
+        outbox.add_reports((0..2000).map(report));
         let mut sent = 0;
         while let Some(Up::Reports(reports)) = outbox.next_message() {
             assert!(serde_json::to_vec(&reports).unwrap().len() < MAX_UP_BYTES);

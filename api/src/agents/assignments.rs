@@ -14,7 +14,7 @@ use uuid::Uuid;
 use super::{
     gangs, images,
     index::Known,
-    inputs::{self, MAX_TASK_BYTES, Shelf},
+    inputs::{self, AgentCache, MAX_TASK_BYTES},
 };
 
 /// A message takes no further run once its templates and inputs have this size, and no further Task once its
@@ -50,7 +50,7 @@ pub struct Draft<'a> {
     store: &'a Store,
     incarnation: &'a str,
     /// Only a paced agent has one.
-    shelf: Option<&'a mut Shelf>,
+    agent_cache: Option<&'a mut AgentCache>,
     message: Assignments,
     /// What has to be sent before the message.
     inputs: Vec<Arc<String>>,
@@ -68,13 +68,13 @@ impl<'a> Draft<'a> {
     pub fn new(
         store: &'a Store,
         incarnation: &'a str,
-        shelf: Option<&'a mut Shelf>,
+        agent_cache: Option<&'a mut AgentCache>,
         version: Version,
     ) -> Self {
         Self {
             store,
             incarnation,
-            shelf,
+            agent_cache,
             message: Assignments { version, ..Assignments::default() },
             inputs: Vec::new(),
             works: HashMap::new(),
@@ -180,7 +180,7 @@ impl<'a> Draft<'a> {
     /// Only the agent knows whether the task is running already, so the server does not end it.
     fn refuse(&mut self, uid: Uuid, task: Task, known: &Known, unfit: Unfit) {
         tracing::warn!(task = task.metadata.name, "cannot be started: {unfit}");
-        match self.shelf {
+        match self.agent_cache {
             Some(_) => self.add_without_work(uid, task, Some(unfit.into())),
             None => self.add_placeholder(uid, known),
         }
@@ -192,9 +192,9 @@ impl<'a> Draft<'a> {
         let uses = inputs::uses(self.store, task.metadata.namespace.as_deref(), &template);
         let mut work = Work { id: id.to_string(), template, image_digest, ..Work::default() };
         let input_bytes;
-        if let Some(shelf) = &mut self.shelf {
+        if let Some(agent_cache) = &mut self.agent_cache {
             let messages;
-            (work.shared_inputs, messages) = shelf.supply(&uses)?;
+            (work.shared_inputs, messages) = agent_cache.supply(&uses)?;
             input_bytes = messages.iter().map(|message| message.len()).sum();
             self.inputs.extend(messages);
         } else {

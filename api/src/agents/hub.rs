@@ -13,9 +13,9 @@ use tokio::sync::Notify;
 use uuid::Uuid;
 
 use super::{
-    briefing::Briefing,
     index::{Index, Known},
     inputs::Encodings,
+    outbox::Outbox,
     questions::{self, Asker, Questions, Unanswered},
 };
 use crate::{
@@ -47,7 +47,7 @@ struct Connection {
 /// A session's end of its [`Connection`]. `news` is also notified when a newer session takes over.
 pub struct Attachment {
     pub news: Arc<Notify>,
-    pub briefing: Briefing,
+    pub outbox: Outbox,
     pub questions: Questions,
 }
 
@@ -79,9 +79,13 @@ impl Hub {
 
     pub async fn follow(&self) -> Infallible {
         loop {
-            let position = self.current().index.version();
-            self.store.follow("", position).moved().await;
+            self.store.follow("", self.catch_up()).moved().await;
         }
+    }
+
+    /// Notifies the sessions whose Tasks have changed. Returns the version that it has come to.
+    pub fn catch_up(&self) -> Version {
+        self.current().index.version()
     }
 
     /// The state, brought up to date with the store.
@@ -117,7 +121,7 @@ impl Hub {
             earlier.news.notify_one();
         }
         announce();
-        Attachment { news, briefing: Briefing::new(hello, self.encodings.clone()), questions }
+        Attachment { news, outbox: Outbox::new(hello, self.encodings.clone()), questions }
     }
 
     /// Announcing under the lock keeps a late goodbye from following the next connection's hello.

@@ -91,7 +91,7 @@ impl Encodings {
 }
 
 /// The server's account of what one agent keeps.
-pub struct Shelf {
+pub struct AgentCache {
     encodings: Arc<Encodings>,
     kept: BTreeMap<String, Kept>,
     bytes: usize,
@@ -106,7 +106,7 @@ struct Kept {
     last_used: u64,
 }
 
-impl Shelf {
+impl AgentCache {
     pub fn new(encodings: Arc<Encodings>) -> Self {
         Self { encodings, kept: BTreeMap::new(), bytes: 0, clock: 0 }
     }

@@ -8,7 +8,7 @@ use serde_json::json;
 use store::{Entry, Store, Txn};
 use uuid::Uuid;
 
-use super::{context::Context, heartbeats};
+use super::{context::Context, heartbeats, hub::Hub};
 use crate::{
     access::Identity,
     error::{ApiError, Result},
@@ -21,11 +21,13 @@ const OWN_LABELS: &str = "muster.dev/agent-labels";
 
 #[derive(Debug)]
 pub enum Refusal {
+    StoreIsBehind,
+    NotItself,
     NameTaken,
     Unreadable(Unreadable),
 }
 
-pub async fn register(app: &Context, identity: &Identity, hello: &Hello) -> Result<()> {
+pub async fn register(context: &Context, identity: &Identity, hello: &Hello) -> Result<()> {
     let manifest = json!({
         "apiVersion": AGENT.api_version,
         "kind": AGENT.name,
@@ -35,38 +37,50 @@ pub async fn register(app: &Context, identity: &Identity, hello: &Hello) -> Resu
     let invalid = |errors| ApiError::Invalid(&AGENT, hello.name.clone(), errors);
     crds::check::<Agent>(manifest, UnknownFields::Refuse).map_err(invalid)?;
 
-    // An agent that has restarted cannot tell old assignments from new, and would run a removed Task again.
-    app.store.catch_up().await?;
-    if app.store.version() < hello.seen_version {
-        return Err(ApiError::Unavailable(link::STORE_IS_BEHIND.into()));
-    }
-    let key = AGENT.key(None, &hello.name);
-    let attempt = || {
-        let entry = app.store.get(&key);
-        let known = entry.as_ref().and_then(|entry| records::decode::<Agent>(&key, &entry.value));
-        let is_same =
-            known.as_ref().is_some_and(|known| known.status.fingerprint == hello.secret.fingerprint());
-        if matches!(identity, Identity::Agent(name) if *name != hello.name || !is_same) {
-            return Err(ApiError::Forbidden(format!("{identity} may connect only as itself")));
+    context.store.catch_up().await?;
+    let token_of = if let Identity::Agent(name) = identity { Some(&**name) } else { None };
+    let refused = |refusal| match refusal {
+        Refusal::StoreIsBehind => ApiError::Unavailable(link::STORE_IS_BEHIND.into()),
+        Refusal::NotItself => ApiError::Forbidden(format!("{identity} may connect only as itself")),
+        Refusal::NameTaken => ApiError::AlreadyExists(&AGENT, hello.name.clone()),
+        Refusal::Unreadable(error) => {
+            ApiError::Unavailable(format!("{error}; delete agent/{} to let it join anew", hello.name))
         }
-        let is_connected = app.hub.is_connected(&hello.name);
-        let txn = registration(entry, hello, is_connected, Uuid::new_v4(), Timestamp::now()).map_err(
-            |refusal| match refusal {
-                Refusal::NameTaken => ApiError::AlreadyExists(&AGENT, hello.name.clone()),
-                Refusal::Unreadable(error) => {
-                    ApiError::Unavailable(format!("{error}; delete agent/{} to let it join anew", hello.name))
-                }
-            },
-        )?;
-        Ok(Decision { txn, outcome: () })
     };
-    if transact(&app.store, attempt).await?.1.is_some() {
+    let decide = || {
+        let txn = admit(&context.store, &context.hub, hello, token_of, Uuid::new_v4(), Timestamp::now());
+        Ok(Decision { txn: txn.map_err(refused)?, outcome: () })
+    };
+    if transact(&context.store, decide).await?.1.is_some() {
         tracing::info!(target: "muster_audit", user = %identity, name = hello.name, "registered an agent");
     }
     Ok(())
 }
 
-/// The write that a hello calls for. `uid` and `now` are for a new Agent.
+/// Decides on a hello, once the store has caught up, and returns the write that it calls for. `token_of` is the
+/// agent whose own token the connection has, if any. `uid` and `now` are for a new Agent.
+pub fn admit(
+    store: &Store,
+    hub: &Hub,
+    hello: &Hello,
+    token_of: Option<&str>,
+    uid: Uuid,
+    now: Timestamp,
+) -> Result<Txn, Refusal> {
+    // The agent would refuse this store's assignments, which could make it run a removed Task again.
+    if store.version() < hello.seen_version {
+        return Err(Refusal::StoreIsBehind);
+    }
+    let entry = store.get(&AGENT.key(None, &hello.name));
+    let known = entry.as_ref().and_then(|entry| records::decode::<Agent>(&entry.key, &entry.value));
+    let is_same = known.is_some_and(|known| known.status.fingerprint == hello.secret.fingerprint());
+    if token_of.is_some_and(|name| name != hello.name || !is_same) {
+        return Err(Refusal::NotItself);
+    }
+    registration(entry, hello, hub.is_connected(&hello.name), uid, now)
+}
+
+/// The write that creates or updates the Agent, unless its name is taken.
 pub fn registration(
     entry: Option<Entry>,
     hello: &Hello,
@@ -168,23 +182,21 @@ fn show_health(status: &mut AgentStatus, health: &Health, withheld: &[Runtime]) 
     status.container_problem = problem.unwrap_or_default();
 }
 
-pub async fn record_health(
+/// The write that shows this health, if the Agent is still of this incarnation.
+pub fn health_update(
     store: &Store,
     name: &str,
     incarnation: &str,
     health: &Health,
     withheld: &[Runtime],
-) -> Result<()> {
+) -> Txn {
     let show = |agent: &mut Agent| show_health(&mut agent.status, health, withheld);
-    let attempt = || {
-        let mut txn = Txn::default();
-        if let Some(entry) = store.get(&AGENT.key(None, name))
-            && heartbeats::incarnation_in(&entry) == Some(incarnation)
-            && let Ok(stored) = records::edit(&entry.key, &entry.value, show)
-        {
-            txn.check(entry.key.clone(), Some(entry.version)).put(entry.key, stored);
-        }
-        Ok(Decision { txn, outcome: () })
-    };
-    transact(store, attempt).await.map(drop)
+    let mut txn = Txn::default();
+    if let Some(entry) = store.get(&AGENT.key(None, name))
+        && heartbeats::incarnation_in(&entry) == Some(incarnation)
+        && let Ok(stored) = records::edit(&entry.key, &entry.value, show)
+    {
+        txn.check(entry.key.clone(), Some(entry.version)).put(entry.key, stored);
+    }
+    txn
 }

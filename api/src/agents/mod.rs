@@ -1,7 +1,7 @@
 //! The agents' connections: assignments go down, and reports and logs come up.
 
+mod accept;
 mod assignments;
-pub mod briefing;
 mod context;
 mod gangs;
 pub mod heartbeats;
@@ -10,10 +10,10 @@ mod images;
 mod index;
 mod inputs;
 pub mod join;
+pub mod outbox;
 mod questions;
-pub mod reports;
-mod session;
-mod welcome;
+mod reports;
+pub mod session;
 mod wire;
 
-pub use self::{context::Context, hub::Hub, welcome::accept};
+pub use self::{accept::accept, context::Context, hub::Hub};

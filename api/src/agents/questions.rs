@@ -16,7 +16,7 @@ use tokio::{
 use crate::{error::ApiError, kinds::AGENT};
 
 /// How long an agent may send no part of any answer. One that is only slow is waited for.
-const PATIENCE: Duration = Duration::from_secs(10);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 const QUEUED_QUESTIONS: usize = 64;
 const OPEN_LOG_QUESTIONS: usize = 32;
 /// An agent that does not pace its answers puts them all in front of its next heartbeat.
@@ -98,7 +98,7 @@ impl Asker {
         });
         let mut since = Instant::now();
         loop {
-            if let Ok(answer) = timeout_at(since + PATIENCE, &mut exchange).await {
+            if let Ok(answer) = timeout_at(since + ANSWER_TIMEOUT, &mut exchange).await {
                 return answer;
             }
             let last_progress = *lock(&self.last_progress);

@@ -6,10 +6,6 @@ use records::Unknown;
 use store::{Key, Store, Txn};
 
 use super::images;
-use crate::{
-    error::Result,
-    transact::{Decision, transact},
-};
 
 /// The agent that reports come from.
 pub struct Reporter {
@@ -18,13 +14,6 @@ pub struct Reporter {
 }
 
 /// At most [`Txn::MAX_CHECKS`] reports, for Tasks that are known to be the agent's.
-pub async fn record(store: &Store, from: &Reporter, reports: &[(Key, Report)]) -> Result<()> {
-    for (key, digest) in reports.iter().filter_map(|(key, report)| Some((key, report.resolved.as_ref()?))) {
-        images::pin(store, key, digest).await?;
-    }
-    transact(store, || Ok(Decision { txn: recording(store, from, reports), outcome: () })).await.map(drop)
-}
-
 pub fn recording(store: &Store, from: &Reporter, reports: &[(Key, Report)]) -> Txn {
     let mut txn = Txn::default();
     for (entry, report) in reports.iter().filter_map(|(key, report)| Some((store.get(key)?, report))) {

@@ -72,9 +72,9 @@ impl Sink {
 }
 
 impl Source {
-    pub async fn receive(&mut self, patience: Duration) -> Result<Received, Ended> {
+    pub async fn receive(&mut self, longest_silence: Duration) -> Result<Received, Ended> {
         loop {
-            let frame = timeout(patience, self.frames.next()).await.map_err(|_| Ended::Silent)?;
+            let frame = timeout(longest_silence, self.frames.next()).await.map_err(|_| Ended::Silent)?;
             return Ok(match frame.ok_or(Ended::Closed)?? {
                 Message::Text(text) => Received::Message(serde_json::from_str(&text)?),
                 Message::Binary(piece) => match self.collector.add(&piece)? {

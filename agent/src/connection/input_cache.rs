@@ -13,7 +13,7 @@ pub enum Mismatch {
 }
 
 #[derive(Default)]
-pub struct Shelf {
+pub struct InputCache {
     inputs: HashMap<String, Arc<Input>>,
     bytes: usize,
 }
@@ -22,7 +22,7 @@ fn size(id: &str, input: &Input) -> usize {
     id.len() + input.values.iter().map(|(key, value)| key.len() + value.0.len()).sum::<usize>()
 }
 
-impl Shelf {
+impl InputCache {
     pub fn add(&mut self, id: String, mut input: Input) -> Result<(), Mismatch> {
         if let Some(earlier) = self.remove(&id) {
             input.values.extend(Arc::unwrap_or_clone(earlier).values);
@@ -62,21 +62,21 @@ mod tests {
         Input { kind: InputKind::ConfigMap, name: "c".into(), values }
     }
 
-    fn keys(shelf: &Shelf, id: &str) -> Result<Vec<String>, Mismatch> {
+    fn keys(cache: &InputCache, id: &str) -> Result<Vec<String>, Mismatch> {
         let mut work = Work { shared_inputs: vec![id.into()], ..Work::default() };
-        shelf.supply(&mut work)?;
+        cache.supply(&mut work)?;
         Ok(work.inputs[0].values.keys().cloned().collect())
     }
 
     #[test]
     fn keys_add_up_until_they_are_forgotten_and_only_up_to_the_limit() {
-        let mut shelf = Shelf::default();
-        shelf.add("c@1".into(), input("a", MAX_SHARED_BYTES / 2)).unwrap();
-        shelf.add("c@1".into(), input("b", 1)).unwrap();
-        assert_eq!(keys(&shelf, "c@1").unwrap(), ["a", "b"]);
-        shelf.forget(&["c@1".into()]);
-        assert_eq!(keys(&shelf, "c@1"), Err(Mismatch::Unknown("c@1".into())));
-        shelf.add("c@2".into(), input("a", MAX_SHARED_BYTES / 2)).unwrap();
-        assert_eq!(shelf.add("c@3".into(), input("a", MAX_SHARED_BYTES / 2)), Err(Mismatch::TooMuch));
+        let mut cache = InputCache::default();
+        cache.add("c@1".into(), input("a", MAX_SHARED_BYTES / 2)).unwrap();
+        cache.add("c@1".into(), input("b", 1)).unwrap();
+        assert_eq!(keys(&cache, "c@1").unwrap(), ["a", "b"]);
+        cache.forget(&["c@1".into()]);
+        assert_eq!(keys(&cache, "c@1"), Err(Mismatch::Unknown("c@1".into())));
+        cache.add("c@2".into(), input("a", MAX_SHARED_BYTES / 2)).unwrap();
+        assert_eq!(cache.add("c@3".into(), input("a", MAX_SHARED_BYTES / 2)), Err(Mismatch::TooMuch));
     }
 }

@@ -12,7 +12,7 @@ use crate::agents::{
     reports::{self, Reporter},
 };
 
-/// A store, and the briefing of its one agent. Task N belongs to Job N, and has the uid N.
+/// A store, and the outbox of its one agent. Task N belongs to Job N, and has the uid N.
 struct Bench {
     replica: Replica,
     hello: Hello,
@@ -90,8 +90,8 @@ impl Bench {
         self.put(task_key(number), task.to_string());
     }
 
-    fn briefing(&mut self) -> &mut Briefing {
-        &mut self.connection.as_mut().unwrap().1.briefing
+    fn outbox(&mut self) -> &mut Outbox {
+        &mut self.connection.as_mut().unwrap().1.outbox
     }
 
     /// The messages of the next round, and their size. The first comes from a server that has just started.
@@ -102,12 +102,12 @@ impl Bench {
             let attachment = hub.attach(&self.hello, || ());
             (hub, attachment)
         });
-        attachment.briefing.begin_round(store, hub.take_changed("h1", &attachment.news).unwrap());
+        attachment.outbox.begin_round(store, hub.take_changed("h1", &attachment.news).unwrap());
         let text = |outgoing| match outgoing {
             Outgoing::Message(message) => serde_json::to_string(&message).unwrap(),
             Outgoing::Input(text) => String::clone(&text),
         };
-        let texts: Vec<_> = std::iter::from_fn(|| attachment.briefing.pop()).map(text).collect();
+        let texts: Vec<_> = std::iter::from_fn(|| attachment.outbox.pop()).map(text).collect();
         (texts.iter().map(|text| serde_json::from_str(text).unwrap()).collect(), texts.concat().len())
     }
 
@@ -152,7 +152,7 @@ fn an_input_is_sent_once_and_forgotten_when_it_changes() {
     assert_eq!(bench.words(), ["launch 3"]);
     bench.put_map("c", 11);
     bench.put_task(4, "c");
-    bench.briefing().owe_renewal(Duration::ZERO);
+    bench.outbox().owe_renewal(Duration::ZERO);
     assert_eq!(bench.words(), ["renewal", "forget 1", "input c", "launch 4"]);
 }
 
@@ -175,10 +175,10 @@ fn an_agent_of_the_first_release_gets_one_large_launch_at_a_time_after_endings_a
     (1..=3).for_each(|number| bench.put_task(number, "c"));
     assert_eq!(bench.words(), ["all:", "leave 1", "leave 2", "leave 3", "launch 1"]);
     bench.edit(task_key(2), |task| task["status"]["state"] = json!("Lost"));
-    bench.briefing().owe_renewal(Duration::ZERO);
+    bench.outbox().owe_renewal(Duration::ZERO);
     let (messages, bytes) = bench.round();
     assert_eq!(messages.iter().flat_map(words).collect::<Vec<_>>(), ["end 2", "renewal", "launch 3"]);
-    assert!((1_000_000..2_000_000).contains(&bytes) && !bench.briefing().is_behind());
+    assert!((1_000_000..2_000_000).contains(&bytes) && !bench.outbox().is_behind());
 }
 
 #[test]

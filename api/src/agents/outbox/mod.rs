@@ -17,7 +17,7 @@ use super::{
     assignments::Draft,
     hub::{Changed, Extent},
     index::Known,
-    inputs::{Encodings, Shelf},
+    inputs::{AgentCache, Encodings},
 };
 
 pub enum Outgoing {
@@ -26,20 +26,20 @@ pub enum Outgoing {
     Input(Arc<String>),
 }
 
-pub struct Briefing {
+pub struct Outbox {
     incarnation: String,
-    shelf: Option<Shelf>,
+    agent_cache: Option<AgentCache>,
     /// Oldest first. Only their keys wait here, however slow the link.
     launches: VecDeque<(Uuid, Known)>,
     renewal: Option<Duration>,
     round: VecDeque<Outgoing>,
 }
 
-impl Briefing {
+impl Outbox {
     pub(super) fn new(hello: &Hello, encodings: Arc<Encodings>) -> Self {
         Self {
             incarnation: hello.incarnation(),
-            shelf: hello.is_paced().then(|| Shelf::new(encodings)),
+            agent_cache: hello.is_paced().then(|| AgentCache::new(encodings)),
             launches: VecDeque::new(),
             renewal: None,
             round: VecDeque::new(),
@@ -67,13 +67,13 @@ impl Briefing {
         self.tell_news(store, changed);
         let renewal = self.renewal.take();
         self.round.extend(renewal.map(|sent| Outgoing::Message(Down::Renewal { sent })));
-        if let Some(shelf) = &mut self.shelf {
-            let mut ids = if renewal.is_some() { shelf.drop_outdated(store) } else { Vec::new() };
-            ids.extend(shelf.drop_surplus());
+        if let Some(agent_cache) = &mut self.agent_cache {
+            let mut ids = if renewal.is_some() { agent_cache.drop_outdated(store) } else { Vec::new() };
+            ids.extend(agent_cache.drop_surplus());
             self.round.extend((!ids.is_empty()).then_some(Outgoing::Message(Down::Forget(ids))));
         }
 
-        let mut draft = Draft::new(store, &self.incarnation, self.shelf.as_mut(), version);
+        let mut draft = Draft::new(store, &self.incarnation, self.agent_cache.as_mut(), version);
         while self.launches.pop_front_if(|(uid, known)| draft.add_launch(*uid, known).is_ok()).is_some() {}
         let (inputs, message) = draft.finish();
         self.round.extend(inputs.into_iter().map(Outgoing::Input));

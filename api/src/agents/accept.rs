@@ -12,26 +12,25 @@ use tokio::time::timeout;
 
 use super::{
     context::Context,
-    join,
-    session::Session,
+    join, session,
     wire::{self, Ended, Received, Sink, Source},
 };
 use crate::{access::Identity, error::ApiError, servers::Standing};
 
-const HELLO_PATIENCE: Duration = Duration::from_secs(10);
+const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
 /// A server that has just started is usually about to lead.
-const ELECTION_PATIENCE: Duration = Duration::from_secs(1);
+const ELECTION_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Only the leader takes agents.
 pub async fn accept(
-    State(app): State<Arc<Context>>,
+    State(context): State<Arc<Context>>,
     Extension(identity): Extension<Identity>,
     upgrade: WebSocketUpgrade,
 ) -> Response {
-    let mut term = app.election.subscribe();
-    drop(timeout(ELECTION_PATIENCE, term.wait_for(|standing| *standing != Standing::Vacant)).await);
+    let mut term = context.election.subscribe();
+    drop(timeout(ELECTION_TIMEOUT, term.wait_for(|standing| *standing != Standing::Vacant)).await);
     if *term.borrow_and_update() != Standing::Leading {
-        let servers = [(link::SERVERS_HEADER, app.roster.addresses().join(","))];
+        let servers = [(link::SERVERS_HEADER, context.roster.addresses().join(","))];
         return (servers, ApiError::Unavailable("this server does not lead".into())).into_response();
     }
     // The default buffer would cost more than a gigabyte for ten thousand agents.
@@ -41,8 +40,8 @@ pub async fn accept(
         .max_frame_size(link::MAX_UP_BYTES);
     upgrade.on_upgrade(async move |socket| {
         let (mut sink, mut source) = wire::split(socket);
-        match greet(&app, &identity, &mut sink, &mut source).await {
-            Ok(Some(hello)) => Session::run(&app, &hello, term, sink, source).await,
+        match greet(&context, &identity, &mut sink, &mut source).await {
+            Ok(Some(hello)) => session::run(&context, &hello, term, sink, source).await,
             Ok(None) => {}
             Err(ended) => tracing::debug!("an agent did not join: {ended}"),
         }
@@ -51,22 +50,23 @@ pub async fn accept(
 
 /// `None` if the agent was refused.
 async fn greet(
-    app: &Context,
+    context: &Context,
     identity: &Identity,
     sink: &mut Sink,
     source: &mut Source,
 ) -> Result<Option<Box<Hello>>, Ended> {
-    let Received::Message(Up::Hello(hello)) = source.receive(HELLO_PATIENCE).await? else {
+    let Received::Message(Up::Hello(hello)) = source.receive(HELLO_TIMEOUT).await? else {
         return Err(Ended::OutOfTurn);
     };
-    let (message, retry_for) = match join::register(app, identity, &hello).await {
+    let (message, retry_for) = match join::register(context, identity, &hello).await {
         Ok(()) => {
-            sink.send(&Down::Welcome { agent_timeout: app.agent_timeout, paced: hello.is_paced() }).await?;
+            sink.send(&Down::Welcome { agent_timeout: context.agent_timeout, paced: hello.is_paced() })
+                .await?;
             return Ok(Some(hello));
         }
         Err(ApiError::AlreadyExists(_, name)) => (
             format!("another agent named {name} is running; stop it, or choose another --name"),
-            2 * app.agent_timeout,
+            2 * context.agent_timeout,
         ),
         Err(error @ ApiError::Unavailable(_)) => (error.to_string(), Duration::MAX),
         Err(error) => (error.to_string(), Duration::ZERO),
