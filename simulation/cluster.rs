@@ -30,7 +30,7 @@ pub struct Cluster {
     pub machines: Vec<Machine>,
     pub backup: Option<Backup>,
     /// A server that someone has started on an old copy of the store.
-    pub astray: Option<Server>,
+    pub stale_server: Option<Server>,
 }
 
 fn require(holds: bool, complaint: impl FnOnce() -> String) -> Result<(), String> {
@@ -39,7 +39,9 @@ fn require(holds: bool, complaint: impl FnOnce() -> String) -> Result<(), String
 
 impl Cluster {
     pub fn new(seed: u64, is_shown: bool) -> Self {
-        let (now, ledger, history) = (Duration::ZERO, Ledger::default(), History::new(is_shown));
+        let now = Duration::ZERO;
+        let ledger = Ledger::default();
+        let history = History::new(is_shown);
         let mut dice = Dice(seed);
         let small = Limits { checks: 3 + dice.below(4), writes: 8 + dice.below(8) };
         let limits = if dice.one_in(2) { small } else { Limits::default() };
@@ -57,14 +59,15 @@ impl Cluster {
         let servers = (0..=world.dice.below(3)).map(|_| Server::start(now, &world)).collect();
         let machines =
             (1..=5 + world.dice.below(2)).map(|it| Machine::new(format!("h{it}"), &mut world)).collect();
-        Self { world, servers, machines, backup: None, astray: None }
+        Self { world, servers, machines, backup: None, stale_server: None }
     }
 
     pub fn run(mut self) -> History {
         // Each seed has its own few kinds of fault. With all at once, little would run for long enough to go wrong.
         let mut kinds = faults::ALL;
         self.world.dice.shuffle(&mut kinds);
-        let (kinds, rarity) = (&kinds[..2 + self.world.dice.below(8)], 5 + self.world.dice.below(20));
+        let kinds = &kinds[..2 + self.world.dice.below(8)];
+        let rarity = 5 + self.world.dice.below(20);
         self.world.create_everything();
         while self.world.now < FAULTS_END {
             if self.world.dice.one_in(rarity) {
@@ -79,7 +82,7 @@ impl Cluster {
             }
             self.step();
         }
-        self.astray.take().iter_mut().for_each(|server| server.stop(&mut self.world));
+        self.stale_server.take().iter_mut().for_each(|server| server.stop(&mut self.world));
         self.world.is_calm = true;
         self.world.resume_everything();
         loop {
@@ -95,7 +98,7 @@ impl Cluster {
     }
 
     fn step(&mut self) {
-        let Self { world, servers, machines, astray, .. } = self;
+        let Self { world, servers, machines, stale_server, .. } = self;
         world.now += STEP;
         world.land_what_is_due();
         let mut order: Vec<_> = (0..machines.len() + servers.len()).collect();
@@ -103,10 +106,10 @@ impl Cluster {
         for index in order {
             match index.checked_sub(machines.len()) {
                 Some(server) => servers[server].step(world),
-                None => machines[index].step(servers, astray.as_mut(), world),
+                None => machines[index].step(servers, stale_server.as_mut(), world),
             }
         }
-        astray.iter_mut().for_each(|server| server.step(world));
+        stale_server.iter_mut().for_each(|server| server.step(world));
     }
 
     /// A Service's tasks never end, and can lie so that a gang is right to wait for ever.
@@ -148,7 +151,8 @@ impl Cluster {
             require(is_on_time, || format!("cronjob/{} has {status:?}", metadata.name))?;
         }
         for job in world.all::<Job>() {
-            let (status, instances) = (&job.status, Some(job.spec.instances));
+            let status = &job.status;
+            let instances = Some(job.spec.instances);
             let is_done = match job.spec.is_service() {
                 false if status.phase == Phase::Pending => self.is_right_to_wait(&job),
                 true => (status.ready, status.updated) == (instances, instances),

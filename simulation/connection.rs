@@ -99,7 +99,7 @@ impl Connection {
             }
             Some(Err(error)) => return Err(self.refuse(error.to_string(), world)),
         }
-        self.link.down.send(Down::Welcome { agent_timeout: AGENT_TIMEOUT, paced: hello.is_paced() }, world);
+        self.link.down.send(Down::Accepted { agent_timeout: AGENT_TIMEOUT, paced: hello.is_paced() }, world);
         self.session = Some(Session::begin(app.shared(), hello).0);
         Ok(())
     }

@@ -61,11 +61,13 @@ pub const ALL: [Fault; 23] = [
 
 impl Cluster {
     pub fn inflict(&mut self, fault: Fault) {
-        let Self { world, servers, machines, backup, astray } = self;
+        let Self { world, servers, machines, backup, stale_server } = self;
         let longest = if world.dice.one_in(2) { AGENT_TIMEOUT * 3 } else { AGENT_TIMEOUT / 2 };
-        let (until, number) = (world.within(longest), world.dice.below(servers.len()));
+        let until = world.within(longest);
+        let number = world.dice.below(servers.len());
         let index = world.dice.below(machines.len());
-        let (server, machine) = (&mut servers[number], &mut machines[index]);
+        let server = &mut servers[number];
+        let machine = &mut machines[index];
         world.note(format!("{fault:?}, drawn for server {number} or {}, until {until:?}", machine.name));
         match fault {
             ServerCrash => server.crash(world),
@@ -81,8 +83,8 @@ impl Cluster {
             BrokenConnection => machine.break_connection(until, world),
             AgentStuck => machine.stuck_until = until,
             OldCopy => {
-                astray.iter_mut().for_each(|server| server.stop(world));
-                *astray = Some(Server::on_old_copy(world));
+                stale_server.iter_mut().for_each(|server| server.stop(world));
+                *stale_server = Some(Server::on_old_copy(world));
                 machines.iter().for_each(|machine| machine.break_connection(until, world));
             }
             Reboot => machine.reboot(until, world),
@@ -92,7 +94,7 @@ impl Cluster {
             JobDeleted => world.delete_any::<Job>(),
             TaskDeleted => world.delete_a_task(),
             WrongClock => world.set_clock(!world.is_a_year_ahead),
-            // Nobody ever mends it, so only one machine is.
+            // Nobody ever mends this fault, so it always strikes the same machine.
             Misconfigured => machines[0].host.is_misconfigured = true,
             Drain => world.toggle_a_drain(),
             BackupOrRestore => match backup.take() {

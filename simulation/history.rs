@@ -169,8 +169,10 @@ impl History {
     }
 
     fn task_stored(&mut self, now: Duration, task: Task) {
-        let (uid, Task { metadata, spec, status, .. }) = (task.metadata.uid.parse().unwrap(), &task);
-        let (name, stop) = (&metadata.name, spec.stop.as_ref().map(|stop| stop.reason));
+        let uid = task.metadata.uid.parse().unwrap();
+        let Task { metadata, spec, status, .. } = &task;
+        let name = &metadata.name;
+        let stop = spec.stop.as_ref().map(|stop| stop.reason);
         self.note(
             now,
             format!("{name} on {} is {} {}, stop {stop:?}", spec.agent, status.state, status.reasons),
@@ -215,7 +217,8 @@ impl History {
     }
 
     fn check_ending(&self, uid: Uuid, task: &Task) {
-        let (name, status) = (&task.metadata.name, &task.status);
+        let name = &task.metadata.name;
+        let status = &task.status;
         let chain: Vec<_> = status.reasons.iter().map(|link| link.reason).collect();
         let is_it = |it: &&Ending| {
             (it.state(), Some(it.source()), it.fault(), it.reasons())
@@ -263,7 +266,9 @@ impl History {
             true => self.exclusive_jobs.insert(job.metadata.uid.clone()),
             false => self.exclusive_jobs.remove(&job.metadata.uid),
         };
-        let (name, shown, real) = (&job.metadata.name, job.status.failures, self.failures_of(job));
+        let name = &job.metadata.name;
+        let shown = job.status.failures;
+        let real = self.failures_of(job);
         assert!(total(shown) <= total(real), "counted twice: job/{name} shows {shown:?} of {real:?}");
         assert!(shown.counted <= real.counted, "charged to the user: job/{name} shows {shown:?} of {real:?}");
     }

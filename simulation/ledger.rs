@@ -139,7 +139,8 @@ impl View {
                 CommitError::Unconfirmed("timed out".into()),
             );
         }
-        let (at, ticket) = (world.soon(), Ticket::default());
+        let at = world.soon();
+        let ticket = Ticket::default();
         world.ledger.under_way.push((at, txn, ticket.clone()));
         world.land_what_is_due();
         ticket

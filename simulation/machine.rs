@@ -133,8 +133,8 @@ impl Machine {
         }
     }
 
-    /// `astray` is a server on an old copy of the store.
-    pub fn step(&mut self, servers: &mut [Server], astray: Option<&mut Server>, world: &mut World) {
+    /// `stale_server` is a server on an old copy of the store.
+    pub fn step(&mut self, servers: &mut [Server], stale_server: Option<&mut Server>, world: &mut World) {
         let uptime = self.uptime(world);
         self.host.executors.retain(|uid, executor| {
             let Some(cause) = executor.step(uptime, world) else { return true };
@@ -154,12 +154,12 @@ impl Machine {
                 Err(Closed) => connection.link.up.close(world.now),
             },
             None => {
-                // Nothing is promised of an agent that has seen nothing newer, since it cannot tell.
+                // An agent that has seen nothing newer cannot tell an old copy, so no guarantee would hold for it.
                 let can_tell =
                     |server: &Server| server.app.view.store().version() < self.agent.newest_version;
-                let astray = astray.filter(|server| can_tell(server) && world.dice.one_in(2));
+                let stale_server = stale_server.filter(|server| can_tell(server) && world.dice.one_in(2));
                 let number = world.dice.below(servers.len());
-                self.dial(astray.unwrap_or(&mut servers[number]), world);
+                self.dial(stale_server.unwrap_or(&mut servers[number]), world);
             }
         }
     }

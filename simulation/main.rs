@@ -53,8 +53,9 @@ fn simulate(seed: u64, is_shown: bool) -> History {
 #[test]
 fn every_seed_keeps_the_invariants_and_converges() {
     let seeds = seeds();
-    let (next, failed, endings) =
-        (AtomicU64::new(seeds.start), AtomicU64::new(u64::MAX), Mutex::new(Vec::new()));
+    let next = AtomicU64::new(seeds.start);
+    let failed = AtomicU64::new(u64::MAX);
+    let endings = Mutex::new(Vec::new());
     let reasons = Mutex::new(Vec::new());
     let work = || {
         loop {

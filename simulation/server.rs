@@ -25,7 +25,7 @@ enum Role {
     TakingOver(Takeover, Ticket),
     Leading(Box<Leader>),
     /// It was started on an old copy of the store. It takes agents, and plans nothing.
-    Astray,
+    OnOldCopy,
 }
 
 /// What a server's connections share.
@@ -57,7 +57,7 @@ impl Server {
     }
 
     pub fn on_old_copy(world: &mut World) -> Self {
-        Self::new(View::old_copy(world), Role::Astray, world.now)
+        Self::new(View::old_copy(world), Role::OnOldCopy, world.now)
     }
 
     fn new(view: View, role: Role, paused_until: Duration) -> Self {
@@ -75,7 +75,7 @@ impl Server {
 
     pub fn crash(&mut self, world: &mut World) {
         self.stop(world);
-        if !matches!(self.role, Role::Astray) {
+        if !matches!(self.role, Role::OnOldCopy) {
             *self = Self::start(world.within(AGENT_TIMEOUT), world);
         }
     }
@@ -125,7 +125,7 @@ impl Server {
             Role::Following if is_reachable && world.led_at + ELECTION_TIMEOUT <= world.now => {
                 return self.take_over(world);
             }
-            Role::Following | Role::Astray => return,
+            Role::Following | Role::OnOldCopy => return,
             Role::TakingOver(_, ticket) => match view.outcome(ticket, world) {
                 Some(Ok(committed)) => {
                     if let Role::TakingOver(takeover, _) = mem::replace(&mut self.role, Role::Following) {

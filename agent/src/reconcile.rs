@@ -163,7 +163,7 @@ impl Reconciler {
             Some(Local::Running { latest, .. }) => {
                 let order = if task.force { Order::Kill } else { Order::Stop };
                 self.effects.extend(task.stop.then_some(Effect::Order(uid, order)));
-                // It is told once, and that can be before this task has resolved the image itself.
+                // The server names the run's digest once, and that can be before this task has resolved the image.
                 let digest = work.image_digest.clone().filter(|_| !task.started);
                 self.effects.extend(digest.map(|digest| Effect::Pin(uid, digest)));
                 // Hearing of a task again means that what was reported may not have arrived.
@@ -204,7 +204,7 @@ impl Reconciler {
             && let Some(uid) = self.queue.pop_front()
         {
             let is_exclusive = self.exclusive.contains(&uid);
-            // The next renewal queues it again.
+            // The next renewal queues the task again.
             if is_exclusive && self.lease.is_none() {
                 continue;
             }

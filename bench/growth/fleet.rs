@@ -128,7 +128,7 @@ async fn converse(shared: &Shared, hello: &Hello) -> Result<(), Box<dyn Error + 
         };
         let Message::Text(message) = message else { continue };
         match serde_json::from_str(&message)? {
-            Down::Welcome { .. } => {
+            Down::Accepted { .. } => {
                 shared.welcomes.fetch_add(usize::from(turn.take().is_some()), Relaxed);
             }
             Down::Assignments(news) => {

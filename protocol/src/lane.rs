@@ -70,10 +70,10 @@ impl Lane {
 
     /// Whether a message would set off at once. Until then it need not be made, and takes no memory.
     pub fn is_free(&self) -> bool {
-        self.message.is_none() && self.has_room()
+        self.message.is_none() && self.is_window_open()
     }
 
-    fn has_room(&self) -> bool {
+    fn is_window_open(&self) -> bool {
         self.sent - self.arrived < self.window as u64
     }
 
@@ -90,7 +90,7 @@ impl Lane {
             self.pings.push_back(Ping { at: now, sent: self.sent, under_way: self.sent - self.arrived });
             return Some(Frame::Ping(self.sent.to_be_bytes().into()));
         }
-        if !self.has_room() {
+        if !self.is_window_open() {
             return None;
         }
         let (message, start) = self.message.take()?;
@@ -115,7 +115,7 @@ impl Lane {
         let trip = now.duration_since(ping.at).max(Duration::from_micros(1));
         self.shortest_trip = self.shortest_trip.min(trip);
         let deliverable = ping.under_way as f64 * (self.shortest_trip + DELAY).div_duration_f64(trip);
-        // It grows only by what has arrived, since a shaper lets a first burst through at any speed.
+        // The window grows only by what has arrived, since a traffic shaper lets a first burst through at any speed.
         let grown = self.window + (ping.sent - self.arrived) as usize;
         self.window = grown.min(deliverable as usize).clamp(MIN_WINDOW_BYTES, MAX_WINDOW_BYTES);
         self.arrived = ping.sent;

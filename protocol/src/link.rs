@@ -1,8 +1,8 @@
 //! The connection that an agent keeps to a server: JSON messages on a WebSocket.
 //!
-//! The agent opens with [`Up::Hello`], and is answered by [`Down::Welcome`] or [`Down::Refused`]. What can be
+//! The agent opens with [`Up::Hello`], and is answered by [`Down::Accepted`] or [`Down::Refused`]. What can be
 //! large goes through a [`crate::lane::Lane`], and the rest passes it. Messages and fields that are marked as
-//! *paced* are only for an agent with [`AgentFeature::PacedLink`], and a server whose welcome says `paced`.
+//! *paced* are only for an agent with [`AgentFeature::PacedLink`], and a server that accepts it with `paced`.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -22,7 +22,7 @@ pub const SERVERS_HEADER: &str = "muster-servers";
 pub const STORE_IS_BEHIND: &str = "the server's store is older than what the agent has seen, as when it is a new \
     cluster or an old copy; run `muster restore` with a backup, or restart the agent, which then kills its tasks";
 
-/// What an agent that has joined is known by.
+/// The bearer token of an agent that has joined.
 pub fn agent_token(name: &str, secret: &Secret) -> Secret {
     Secret::from(&*format!("agent:{name}:{}", secret.expose()))
 }
@@ -64,7 +64,8 @@ pub enum Up {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Down {
-    Welcome {
+    #[serde(rename = "Welcome")]
+    Accepted {
         agent_timeout: Duration,
         #[serde(default)]
         paced: bool,
@@ -80,7 +81,7 @@ pub enum Down {
     Renewal {
         sent: Duration,
     },
-    /// Paced. The same for these tasks alone, so it need not wait for any assignments.
+    /// Paced. A renewal for these tasks alone, which therefore need not wait for any assignments.
     RenewalOf {
         sent: Duration,
         tasks: Vec<Uuid>,
@@ -92,7 +93,7 @@ pub enum Down {
     },
     /// Paced. The ids of inputs that need not be kept any longer.
     Forget(Vec<String>),
-    /// Every server's address, after the welcome and at each change.
+    /// Every server's address, once the agent is accepted and at each change.
     Servers(Vec<String>),
     Assignments(Assignments),
     Question {
@@ -104,7 +105,7 @@ pub enum Down {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Hello {
     pub name: String,
-    /// Made by the agent and kept in its data directory, which it tells from any other.
+    /// Made by the agent and kept in its data directory. It tells that directory from any other.
     pub secret: Secret,
     pub boot_id: Uuid,
     pub labels: BTreeMap<String, String>,
@@ -117,7 +118,7 @@ pub struct Hello {
     /// Agents of the first release send none.
     #[serde(default)]
     pub abilities: Abilities,
-    /// The version of the latest assignments that it has had. It would refuse older ones.
+    /// The version of the latest assignments that the agent has had. It would refuse older ones.
     #[serde(default)]
     pub seen_version: u64,
 }
@@ -147,7 +148,7 @@ impl Abilities {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Health {
-    /// Why it can run nothing. Empty if it can.
+    /// Why the agent can run nothing. Empty if it can run tasks.
     pub reasons: Chain,
     /// Why it cannot run containers.
     pub container_problem: Option<String>,
@@ -259,7 +260,7 @@ pub struct Report {
 }
 
 impl Report {
-    /// Without text that could never be stored, so that it takes little room while it waits.
+    /// Without text that could never be stored, so that it takes little memory while it waits.
     pub fn shortened(mut self) -> Self {
         const MAX_TEXT_BYTES: usize = 1024;
         for text in self.texts() {

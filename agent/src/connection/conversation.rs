@@ -140,7 +140,7 @@ impl Conversation {
             Down::Forget(ids) => self.inputs.forget(&ids),
             Down::Servers(addresses) => self.servers = Some(addresses),
             Down::Question { id, question } => self.outbox.add_question(id, question, now.since_boot),
-            Down::Welcome { .. } | Down::Refused { .. } => return Err(Ended::OutOfTurn),
+            Down::Accepted { .. } | Down::Refused { .. } => return Err(Ended::OutOfTurn),
         }
         Ok(Vec::new())
     }

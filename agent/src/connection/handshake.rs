@@ -32,7 +32,7 @@ impl Handshake {
 
     pub fn hear(&mut self, answer: Down, since_boot: Duration) -> Result<Conversation, Rejection> {
         match answer {
-            Down::Welcome { agent_timeout, paced } => {
+            Down::Accepted { agent_timeout, paced } => {
                 self.refused_since = None;
                 Ok(Conversation::new(agent_timeout, paced, &mem::take(&mut self.health)))
             }

@@ -21,7 +21,7 @@ const FULL_BYTES: usize = 64 << 10;
 
 pub struct Outbox {
     is_paced: bool,
-    /// The latest of each task, which says all that earlier ones did.
+    /// The latest report of each task, which says all that earlier ones did.
     reports: BTreeMap<Uuid, Report>,
     /// Each with the time since boot at which it came.
     questions: VecDeque<(Duration, u64, Question)>,

@@ -38,7 +38,7 @@ struct Learned {
     servers: Vec<String>,
 }
 
-/// A server's way of saying no.
+/// The answer of a server that does not lead, with all servers' addresses.
 #[derive(Debug, thiserror::Error)]
 #[error("it does not lead")]
 struct NotLeading(Vec<String>);
@@ -94,7 +94,7 @@ impl Servers {
         self.complaints.clear();
     }
 
-    /// Says each thing once.
+    /// Logs the complaint, unless it repeats the last one about this server.
     pub fn complain(&mut self, server: &str, complaint: String) {
         if self.complaints.get(server) != Some(&complaint) {
             tracing::warn!("{complaint}; trying again");
@@ -104,13 +104,14 @@ impl Servers {
 
     /// Dials all servers at once, so that one which hangs does not hide the leader.
     pub async fn find_leader(&mut self) -> (String, Socket) {
-        let (mut attempts, mut dialling) = (FuturesUnordered::new(), BTreeSet::new());
+        let mut dials = FuturesUnordered::new();
+        let mut dialling = BTreeSet::new();
         loop {
             // Spread out, so that a whole fleet does not return to a restarted server at once.
             let next_round =
                 Instant::now() + self.pause.mul_f32(0.5 + f32::from(Uuid::new_v4().as_bytes()[0]) / 512.0);
             self.pause = (self.pause * 2).clamp(SHORTEST_PAUSE, self.longest_pause.max(SHORTEST_PAUSE));
-            while let Ok(Some((server, outcome))) = timeout_at(next_round, attempts.next()).await {
+            while let Ok(Some((server, outcome))) = timeout_at(next_round, dials.next()).await {
                 dialling.remove(&server);
                 match outcome {
                     Ok(socket) => return (server, socket),
@@ -124,8 +125,10 @@ impl Servers {
             let learned = self.learned.servers.iter().filter(|_| self.learned.given == self.join.servers);
             for server in self.join.servers.iter().chain(learned).filter(|it| dialling.insert((*it).clone()))
             {
-                let (server, join, token) = (server.clone(), self.join.clone(), self.token.clone());
-                attempts.push(async move {
+                let server = server.clone();
+                let join = self.join.clone();
+                let token = self.token.clone();
+                dials.push(async move {
                     let outcome = timeout(DIAL_TIMEOUT, dial(&server, &join, &token)).await;
                     (server, outcome.unwrap_or_else(|_| Err("no answer".into())))
                 });

@@ -32,7 +32,7 @@ impl Wire {
         Ok(self.socket.send(Message::text(serde_json::to_string(message)?)).await?)
     }
 
-    /// Sends as much as the lane has room for. `next` is asked for a message whenever one could set off.
+    /// Sends as much as the lane allows. `next` is asked for a message whenever one could set off.
     pub async fn fill_lane(&mut self, mut next: impl FnMut() -> Option<Up>) -> Result<(), Broken> {
         loop {
             let frame = match self.lane.next_frame(Instant::now()) {

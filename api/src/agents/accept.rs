@@ -60,7 +60,7 @@ async fn greet(
     };
     let (message, retry_for) = match join::register(context, identity, &hello).await {
         Ok(()) => {
-            sink.send(&Down::Welcome { agent_timeout: context.agent_timeout, paced: hello.is_paced() })
+            sink.send(&Down::Accepted { agent_timeout: context.agent_timeout, paced: hello.is_paced() })
                 .await?;
             return Ok(Some(hello));
         }

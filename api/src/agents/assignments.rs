@@ -49,7 +49,7 @@ impl From<Unfit> for Cause {
 pub struct Draft<'a> {
     store: &'a Store,
     incarnation: &'a str,
-    /// Only a paced agent has one.
+    /// Only an agent with a paced link keeps inputs.
     agent_cache: Option<&'a mut AgentCache>,
     message: Assignments,
     /// What has to be sent before the message.
@@ -94,13 +94,13 @@ impl<'a> Draft<'a> {
         self.message.live.push(Assignment::placeholder(uid, known.exclusive));
     }
 
-    /// For a Task that is gone or over, has started, or is to stop. There is always room for it.
+    /// For a Task that is gone or over, has started, or is to stop. A message is never too full for it.
     pub fn add_news(&mut self, uid: Uuid, known: Option<&Known>) {
         match known {
             None => self.message.removed.push(uid),
             Some(known) if !known.is_live() => self.message.ended.push(uid),
             Some(known) => match self.read_wanted(uid, known) {
-                // A restore has turned it back, and the hub is about to say so.
+                // A restore has turned the Task back into a launch, and the hub is about to say so.
                 Some(task) if is_launch(&task) => self.add_placeholder(uid, known),
                 Some(task) => self.add_without_work(uid, task, None),
                 None => {}
@@ -108,7 +108,7 @@ impl<'a> Draft<'a> {
         }
     }
 
-    /// For a Task that its agent may have to start. The first always has room.
+    /// For a Task that its agent may have to start. The first of a message always fits.
     pub fn add_launch(&mut self, uid: Uuid, known: &Known) -> Result<(), Full> {
         if self.task_bytes >= FULL_BYTES {
             return Err(Full);

@@ -1,4 +1,4 @@
-//! What a heartbeat is worth.
+//! Whether a heartbeat counts, and whether it may renew leases.
 
 use protocol::Presence;
 use records::keys::SEQUENCE;
@@ -6,8 +6,8 @@ use store::{Entry, Store};
 
 use crate::kinds::{AGENT, InStore};
 
-/// If not, the agent has to say hello again: its Agent was deleted, or an earlier hello was stored late. An
-/// Agent that has become unreadable is still the one that said hello.
+/// Whether the stored Agent is of this incarnation. If not, the agent has to say hello again: its Agent was deleted,
+/// or an earlier hello was stored late. An Agent that has become unreadable is still the one that said hello.
 pub fn is_registered(store: &Store, name: &str, incarnation: &str) -> bool {
     let entry = store.get(&AGENT.key(None, name));
     entry.is_some_and(|entry| incarnation_in(&entry).is_none_or(|stored| stored == incarnation))

@@ -38,7 +38,7 @@ struct State {
 struct Connection {
     /// Tasks that the agent has yet to be told about. A set, so it never outgrows the Tasks themselves.
     changed: HashSet<Uuid>,
-    /// The most that it has been given a list of.
+    /// The fullest list of its Tasks that the agent has been sent on this connection.
     listed: Extent,
     news: Arc<Notify>,
     asker: Asker,
@@ -51,8 +51,10 @@ pub struct Attachment {
     pub questions: Questions,
 }
 
+/// How much a list of an agent's Tasks covers.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Extent {
+    /// Only the Tasks that have changed.
     Changes,
     /// All of the agent's Tasks, unless one that cannot be read is among them.
     Readable,
@@ -124,7 +126,7 @@ impl Hub {
         Attachment { news, outbox: Outbox::new(hello, self.encodings.clone()), questions }
     }
 
-    /// Announcing under the lock keeps a late goodbye from following the next connection's hello.
+    /// `announce` runs under the lock, so that the end of one connection is never announced after the next has begun.
     pub fn detach(&self, agent: &str, news: &Arc<Notify>, announce: impl FnOnce()) {
         let mut state = self.current();
         if state.connections.get(agent).is_some_and(|connection| Arc::ptr_eq(&connection.news, news)) {

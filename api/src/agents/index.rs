@@ -132,7 +132,7 @@ impl Index {
             Ok(task) => task,
             Err(error) => return self.put_unreadable(key, stored, &error, metrics),
         };
-        // What its agent reported in the meantime could not be stored, and is asked for again.
+        // What its agent reported while the Task was unreadable could not be stored, and is asked for again.
         self.news.extend(self.unreadable.remove(&key).flatten());
         let state = status.state;
         let pinned = state == TaskState::Staging && status.image_digest.is_some();
@@ -152,7 +152,8 @@ impl Index {
         }
     }
 
-    /// It stays as it was last known. One that never was counts as running, so that its agent leaves it alone.
+    /// The Task stays as it was last known. One that was never known counts as running, so that its agent
+    /// leaves it alone.
     fn put_unreadable(&mut self, key: Key, stored: &[u8], error: &Unreadable, metrics: &Metrics) {
         let binding = self.binding_of_unreadable(&key, stored);
         if let Some((agent, uid)) = &binding {

@@ -90,7 +90,7 @@ impl Encodings {
     }
 }
 
-/// The server's account of what one agent keeps.
+/// The server's account of the inputs that one agent keeps.
 pub struct AgentCache {
     encodings: Arc<Encodings>,
     kept: BTreeMap<String, Kept>,

@@ -121,7 +121,8 @@ pub fn registration(
 
 /// Whether another agent under this name is still being heard.
 fn is_taken(known: &Agent, hello: &Hello, is_connected: bool) -> bool {
-    let (theirs, ours) = (&known.status.incarnation, hello.incarnation());
+    let theirs = &known.status.incarnation;
+    let ours = hello.incarnation();
     let is_heard = known.status.ready_condition().is_none_or(|ready| ready.holds());
     // The same data directory after a reboot need not wait, but a copy of it on another machine must.
     let is_another = if known.status.fingerprint == hello.secret.fingerprint() {
@@ -134,7 +135,8 @@ fn is_taken(known: &Agent, hello: &Hello, is_connected: bool) -> bool {
 
 fn new_agent(name: &str, uid: Uuid, now: Timestamp) -> Agent {
     let mut metadata = ObjectMeta::named(name);
-    (metadata.uid, metadata.generation) = (uid.to_string(), Some(1));
+    metadata.uid = uid.to_string();
+    metadata.generation = Some(1);
     metadata.creation_timestamp = Some(Time::whole_seconds(now));
     Agent::new(metadata, Default::default())
 }
@@ -160,14 +162,14 @@ fn update(agent: &mut Agent, hello: &Hello) {
 /// An agent of the first release says none of this, and so clears what a later one left.
 fn show_abilities(status: &mut AgentStatus, abilities: &Abilities) {
     const MAX_FEATURES: usize = 256;
-    // A link bounds and escapes what the agent wrote.
+    // `Link::new` bounds and escapes what the agent wrote.
     let printable = |text: &str| Link::new(Reason::Unsupported, text).message;
     status.features = abilities.features.iter().take(MAX_FEATURES).map(|it| printable(it)).collect();
     status.version = printable(&abilities.version);
     status.allowed.clone_from(&abilities.allowed);
 }
 
-/// Links are made anew, which bounds and escapes what the agent wrote.
+/// The links of the reason chain are made anew, which bounds and escapes what the agent wrote.
 fn show_health(status: &mut AgentStatus, health: &Health, withheld: &[Runtime]) {
     const MAX_LINKS: usize = 4;
     let links = health.reasons.iter().take(MAX_LINKS).map(|link| Link::new(link.reason, &link.message));

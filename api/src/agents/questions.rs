@@ -49,7 +49,7 @@ struct Open {
     turn: Option<OwnedSemaphorePermit>,
 }
 
-/// The end for those who ask.
+/// The end of the channel that requests use to ask.
 #[derive(Clone)]
 pub struct Asker {
     queue: mpsc::Sender<(Question, Open)>,

@@ -40,12 +40,14 @@ fn reported(mut task: Task, from: &Reporter, report: &Report) -> Option<Task> {
     }
     let status = &mut task.status;
     status.started_at = report.started_at.or(status.started_at);
-    (status.preparing, status.ready) = (status.started_at.is_none(), report.ready);
-    // A link bounds and escapes what the agent wrote.
+    status.preparing = status.started_at.is_none();
+    status.ready = report.ready;
+    // `Link::new` bounds and escapes what the agent wrote.
     status.failed_check = Link::new(Reason::HealthCheckFailed, &report.unready).message;
     if status.started_at.is_some() {
-        (status.state, status.address, status.ports) =
-            (TaskState::Running, from.address.clone(), task.spec.ports.clone());
+        status.state = TaskState::Running;
+        status.address = from.address.clone();
+        status.ports = task.spec.ports.clone();
     }
     if let Some(end) = &report.end {
         let agent = &task.spec.agent;

@@ -45,7 +45,7 @@ pub struct Source {
 
 pub enum Received {
     Message(Up),
-    /// One that does not complete its message.
+    /// A piece that does not complete its message.
     Piece,
     Pong(Bytes),
 }

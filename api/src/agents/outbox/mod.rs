@@ -29,7 +29,7 @@ pub enum Outgoing {
 pub struct Outbox {
     incarnation: String,
     agent_cache: Option<AgentCache>,
-    /// Oldest first. Only their keys wait here, however slow the link.
+    /// The launches that are yet to be sent, oldest first. Only their keys wait here, however slow the link.
     launches: VecDeque<(Uuid, Known)>,
     renewal: Option<Duration>,
     round: VecDeque<Outgoing>,
@@ -82,7 +82,7 @@ impl Outbox {
         }
     }
 
-    /// Says all that is short to say, and queues the launches.
+    /// Adds the endings, stops and running Tasks to the round, and queues the launches, which can be large.
     fn tell_news(&mut self, store: &Store, changed: Changed) {
         let Changed { version, extent, mut tasks } = changed;
         if !self.launches.is_empty() {

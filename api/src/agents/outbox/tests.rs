@@ -204,7 +204,7 @@ fn a_task_that_cannot_be_read_is_never_ended_or_removed() {
     bench.connection = None;
     assert_eq!(bench.words(), ["all:", "leave 1"]);
 
-    // Nothing says whose it is, so no list can claim to be complete.
+    // Nothing says whose it is, so no list can be called complete.
     bench.put(task_key(1), "{");
     assert!(bench.words().is_empty());
     bench.connection = None;
