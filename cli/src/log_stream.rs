@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// Long enough for another server to lead, and for the agent to find it.
-const PATIENCE: Duration = Duration::from_secs(30);
+const RECONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 pub struct LogStream<'a> {
@@ -31,8 +31,8 @@ pub struct LogStream<'a> {
 
 impl<'a> LogStream<'a> {
     pub async fn open(client: &'a Client, task: &Task, follow: bool, tail: Option<u64>) -> Result<Self> {
-        let (path, chunks) =
-            (format!("{}/log", Address::of(&TASK, &task.metadata).path()), futures::stream::empty().boxed());
+        let path = format!("{}/log", Address::of(&TASK, &task.metadata).path());
+        let chunks = futures::stream::empty().boxed();
         let mut stream = Self { client, path, follow, tail, offset: None, has_read: false, chunks };
         stream.connect().await?;
         Ok(stream)
@@ -70,7 +70,7 @@ impl<'a> LogStream<'a> {
         let may_pass = |error: &RequestError| {
             matches!(error, RequestError::Unreachable { .. }) || error.is(StatusCode::SERVICE_UNAVAILABLE)
         };
-        let give_up = Instant::now() + PATIENCE;
+        let give_up = Instant::now() + RECONNECT_TIMEOUT;
         loop {
             sleep(RETRY_PAUSE).await;
             self.client.reconsider();

@@ -11,10 +11,10 @@ mod log_stream;
 mod manifest;
 mod order;
 mod output;
-mod parts;
 mod progress;
 mod task_output;
 mod watcher;
+mod wiring;
 mod yaml;
 
 use std::{env, process::ExitCode};

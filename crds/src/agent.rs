@@ -6,8 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Chain, Condition, Duration, Findings, NameRule, Resources, Time,
-    resource::{display_by_name, kind},
+    Chain, Condition, Duration, Findings, NameRule, Resources, Time, display::display_by_name, resource::kind,
 };
 
 kind! {

@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Chain, Duration, Findings, Job, JobSpec, NameRule, ObjectMeta, OwnerReference, Problem, Resource,
-    Schedule, ScheduleError, Time,
-    resource::{display_by_name, kind},
+    Schedule, ScheduleError, Time, display::display_by_name, resource::kind,
 };
 
 /// The label that holds the name of the CronJob that a Job was made from.
@@ -160,14 +159,18 @@ impl CronJob {
     /// Its Job for a time, without what a server fills in.
     #[doc(hidden)]
     pub fn job_for(&self, time: Time) -> Job {
-        let (own, template) = (&self.metadata, &self.spec.job_template);
+        let own = &self.metadata;
+        let template = &self.spec.job_template;
         let mut metadata = template.metadata.named(Self::job_name(&own.name, time));
         metadata.namespace.clone_from(&own.namespace);
         metadata.labels.insert(CRON_JOB_LABEL.into(), own.name.clone());
         metadata.annotations.insert(SCHEDULED_TIME_ANNOTATION.into(), time.to_string());
         let mut owner = OwnerReference::default();
-        (owner.api_version, owner.kind) = (Self::API_VERSION.into(), Self::KIND.into());
-        (owner.name, owner.uid, owner.controller) = (own.name.clone(), own.uid.clone(), true);
+        owner.api_version = Self::API_VERSION.into();
+        owner.kind = Self::KIND.into();
+        owner.name = own.name.clone();
+        owner.uid = own.uid.clone();
+        owner.controller = true;
         metadata.owner_references.push(owner);
         Job::new(metadata, template.spec.clone())
     }
@@ -179,7 +182,8 @@ impl CronJob {
             Ok(_) => {}
         }
         findings.at("startingDeadline").not_zero(self.spec.starting_deadline.as_ref());
-        let (template, findings) = (&self.spec.job_template, findings.at("jobTemplate"));
+        let template = &self.spec.job_template;
+        let findings = findings.at("jobTemplate");
         template.metadata.named("job".into()).validate(NameRule::Job, &mut findings.at("metadata"));
         template.spec.validate(&mut findings.at("spec"));
         for (index, dependency) in template.spec.after.iter().enumerate() {

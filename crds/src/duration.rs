@@ -55,7 +55,8 @@ impl FromStr for Duration {
 impl From<time::Duration> for Duration {
     /// Rounds down to milliseconds.
     fn from(length: time::Duration) -> Self {
-        let (seconds, millis) = (length.as_secs(), length.subsec_millis());
+        let seconds = length.as_secs();
+        let millis = length.subsec_millis();
         let parts =
             [(seconds / 3600, "h"), (seconds / 60 % 60, "m"), (seconds % 60, "s"), (millis.into(), "ms")];
         let text: String =

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Chain, Link, Reason, TaskState, resource::display_by_name};
+use crate::{Chain, Link, Reason, TaskState, display::display_by_name};
 
 /// The part of Muster that decided how a Task ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

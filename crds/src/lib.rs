@@ -8,20 +8,16 @@
 //! by Muster's own crates, and may change in any.
 //!
 //! ```
-//! let manifest = serde_json::json!({
-//!     "apiVersion": "muster.dev/v1",
-//!     "kind": "Job",
-//!     "metadata": {"name": "hello"},
-//!     "spec": {"task": {"command": ["echo", "hello"]}},
-//! });
-//! let checked = muster_crds::check::<muster_crds::Job>(manifest, muster_crds::UnknownFields::Refuse);
-//! assert_eq!(checked.unwrap().object.spec.instances, 1);
+#![doc = include_str!("../examples/check_manifest.rs")]
 //! ```
 
 mod agent;
+mod caution;
+mod check;
 mod core;
 mod cron_job;
 mod definitions;
+mod display;
 mod duration;
 mod ending;
 #[cfg(test)]
@@ -36,12 +32,15 @@ mod resource;
 mod resources;
 mod schedule;
 mod schema;
+mod spelling;
 mod task;
 mod validation;
 
 // The promise. A name that is added here can never be taken back.
 pub use self::{
     agent::{Agent, AgentSpec, AgentStatus, Allowed, Runtime},
+    caution::SET_LABEL,
+    check::{Checked, UnknownFields, check},
     core::{
         Binary, ConfigMap, Event, EventSource, EventType, InvolvedObject, Namespace, NamespacePhase,
         NamespaceSpec, NamespaceStatus, Secret,
@@ -66,19 +65,20 @@ pub use self::{
     resources::{CPU, DISK, MEMORY, Resources},
     schema::schema,
     task::{INSTANCE_LABEL, JOB_LABEL, Stop, Task, TaskSpec, TaskState, TaskStatus},
-    validation::{Checked, FieldError, FieldPath, SET_LABEL, Step, UnknownFields, check},
+    validation::{FieldError, FieldPath, Step},
 };
 
 // For Muster's own crates. Outside programs read Pods and Nodes with a Kubernetes client's types.
 #[doc(hidden)]
 pub use self::{
     agent::AgentFeature,
+    caution::Caution,
+    check::{check_excusing, check_size},
     core::{Node, Pod, PodPhase},
     image::ImageName,
     job::{InputKind, MAX_GANG, Reference, Restart},
     quota::{OBJECT_BYTES, OBJECT_LIMITS, OBJECTS},
     schedule::{Schedule, ScheduleError},
-    validation::{
-        Caution, Findings, MAX_OBJECT_BYTES, NameRule, Problem, check_excusing, check_size, nearest,
-    },
+    spelling::nearest,
+    validation::{Findings, MAX_OBJECT_BYTES, NameRule, Problem},
 };

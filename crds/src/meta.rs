@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::{Findings, NameRule, Problem, resource::display_by_name};
+use crate::{Findings, NameRule, Problem, display::display_by_name};
 
 /// The object's name, labels and history.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -5,7 +5,7 @@ use std::{borrow::Cow, fmt, ops::Deref};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::resource::display_by_name;
+use crate::display::display_by_name;
 
 macro_rules! reasons {
     ($($name:ident: $meaning:literal,)+) => {

@@ -120,22 +120,11 @@ macro_rules! kind {
 
         impl $name {
             pub fn new(metadata: $crate::ObjectMeta, spec: $spec) -> Self {
-                let (api_version, kind) = ($api_version.into(), stringify!($name).into());
+                let api_version = $api_version.into();
+                let kind = stringify!($name).into();
                 Self { api_version, kind, metadata, spec, status: Default::default() }
             }
         }
     };
 }
 pub(crate) use kind;
-
-/// Displays an enum's unit variants by name, as they are serialized.
-macro_rules! display_by_name {
-    ($($name:ty),+) => {$(
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                serde::Serialize::serialize(self, f)
-            }
-        }
-    )+};
-}
-pub(crate) use display_by_name;

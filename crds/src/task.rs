@@ -6,8 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Chain, Ending, Fault, Reason, Resources, Source, Time,
-    resource::{display_by_name, kind},
+    Chain, Ending, Fault, Reason, Resources, Source, Time, display::display_by_name, resource::kind,
 };
 
 /// The label that holds the name of a Task's Job.
@@ -143,7 +142,9 @@ impl TaskStatus {
         self.fault = ending.fault();
         self.reasons = ending.chain(message);
         self.finished_at = Some(at);
-        (self.preparing, self.ready, self.failed_check) = (false, false, String::new());
+        self.preparing = false;
+        self.ready = false;
+        self.failed_check = String::new();
     }
 
     /// `None` while the Task is live, and for an ending from a newer release.

@@ -12,7 +12,7 @@ mod presence;
 mod secret;
 
 pub use join::{JoinFile, SERVER_NAME, client_tls, crypto_provider};
-pub use log_level::{LogLevel, LogLevelError, LogStyle};
-pub use log_output::LogOutput;
+pub use log_level::{LogLevel, LogLevelError};
+pub use log_output::{LogOutput, LogStyle};
 pub use presence::{Presence, Sighting};
 pub use secret::{Secret, write_private};

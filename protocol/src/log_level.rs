@@ -11,7 +11,7 @@ use tracing_subscriber::{
     util::SubscriberInitExt,
 };
 
-use crate::LogOutput;
+use crate::{LogOutput, LogStyle};
 
 const PARTS: [&str; 5] = ["agent", "api", "audit", "controller", "store"];
 
@@ -31,13 +31,6 @@ pub enum LogLevelError {
     Level(String),
     #[error("{0:?} is not a part of Muster; use one of: {parts}", parts = PARTS.join(", "))]
     Part(String),
-}
-
-#[derive(Clone, Copy)]
-pub enum LogStyle {
-    Plain,
-    Coloured,
-    Json,
 }
 
 impl LogLevel {
@@ -78,7 +71,8 @@ impl FromStr for LogLevel {
             Ok(level) if !name.is_empty() => Ok(level),
             _ => Err(LogLevelError::Level(name.into())),
         };
-        let (mut targets, mut overall) = (Targets::new(), LevelFilter::INFO);
+        let mut targets = Targets::new();
+        let mut overall = LevelFilter::INFO;
         for directive in text.split(',') {
             match directive.split_once('=') {
                 None => overall = level(directive)?,

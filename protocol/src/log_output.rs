@@ -17,7 +17,12 @@ use tracing_subscriber::fmt::{
     time::{FormatTime, SystemTime},
 };
 
-use crate::LogStyle;
+#[derive(Clone, Copy)]
+pub enum LogStyle {
+    Plain,
+    Coloured,
+    Json,
+}
 
 /// How much may wait for the reader. Lines past that are dropped, and counted.
 const QUEUE_BYTES: usize = 1 << 20;

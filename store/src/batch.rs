@@ -45,7 +45,8 @@ pub(crate) trait Backend {
 
 /// For a back end whose mirror is the truth: each outcome, the writes to make, and the version after them.
 pub(crate) fn decide(mirror: &Mirror, txns: Vec<Txn>) -> (Vec<Outcome>, Vec<(Version, Write)>, Version) {
-    let (mut head, mut writes) = (mirror.version(), Vec::new());
+    let mut head = mirror.version();
+    let mut writes = Vec::new();
     let decide = |txn: Txn| {
         let version_of = |key| mirror.get(key).map(|entry| entry.version);
         if txn.checks().iter().any(|check| version_of(&check.key) != check.version) {
@@ -93,7 +94,8 @@ pub(crate) async fn serve<B: Backend>(
     health: Arc<Health>,
     mut requests: mpsc::Receiver<Request>,
 ) {
-    let (mut next, mut recover_at) = (None, Instant::now());
+    let mut next = None;
+    let mut recover_at = Instant::now();
     loop {
         let is_failing = health.trouble_writing().is_some();
         if is_failing && recover_at <= Instant::now() {
@@ -131,7 +133,8 @@ pub(crate) async fn serve<B: Backend>(
 
 /// As many of the waiting transactions as can share a commit, and the request that could not.
 fn gather<B: Backend>(first: Request, requests: &mut mpsc::Receiver<Request>) -> (Batch, Option<Request>) {
-    let (mut batch, mut next) = (Batch::default(), Some(first));
+    let mut batch = Batch::default();
+    let mut next = Some(first);
     while let Some(Request::Commit(txn, reply)) =
         next.take_if(|request| matches!(request, Request::Commit(txn, _) if batch.admits::<B>(txn)))
     {
@@ -156,7 +159,7 @@ async fn commit(backend: &mut impl Backend, health: &Health, batch: Batch) {
     }
 }
 
-/// That one small write fits does not show that a full store has room again; only `recover` can.
+/// That one small write fits does not show that a full store has space again; only `recover` can.
 fn note(health: &Health, error: Option<&CommitError>) {
     if !matches!(health.trouble_writing(), Some(CommitError::Full(_))) {
         health.set_writing(error.cloned().filter(is_about_writing));

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use tokio::sync::mpsc;
 
 use crate::{
-    CommitError, Committed, Contents, Entry, JUMP, Store, Txn, batch, metrics::Commits, mirror::Mirror,
+    CommitError, Committed, Contents, Entry, Store, Txn, batch, metrics::Commits, mirror::Mirror, txn::JUMP,
 };
 
 pub struct Replica(Store);
 
 impl Default for Replica {
     fn default() -> Self {
-        let (mirror, queue) = (Arc::new(Mirror::new(Vec::new(), 0)), mpsc::channel(1).0);
+        let mirror = Arc::new(Mirror::new(Vec::new(), 0));
+        let queue = mpsc::channel(1).0;
         Self(Store { mirror, health: Arc::default(), queue, probe: None, commits: Commits::new() })
     }
 }

@@ -1,6 +1,9 @@
 //! Transactions, as plain values.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
 
 use bytes::Bytes;
 
@@ -97,3 +100,9 @@ impl Committed {
         self.first + position as Version
     }
 }
+
+/// The least that versions jump by when everything is replaced.
+pub const JUMP: Version = 1 << 32;
+
+/// All that a store holds.
+pub type Contents = BTreeMap<Key, Bytes>;

@@ -9,11 +9,11 @@ mod etcd;
 mod image;
 mod process;
 mod registry;
+mod skips;
 mod throttle;
 
 use std::{
     env,
-    io::Write,
     net::Ipv4Addr,
     path::PathBuf,
     thread,
@@ -28,6 +28,7 @@ pub use crate::{
     image::{Blob, Layer},
     process::{Output, Process},
     registry::Registry,
+    skips::{skip, summarize_skips},
     throttle::Throttle,
 };
 
@@ -51,13 +52,6 @@ pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
 #[track_caller]
 pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
     eventually(what, || holds().then_some(()));
-}
-
-/// Says that the test is skipped, past the test runner's capture. With `MUSTER_TEST_NO_SKIP` it fails.
-pub fn skip(lacking: &str) {
-    assert!(env::var_os("MUSTER_TEST_NO_SKIP").is_none(), "this test needs {lacking}");
-    let notice = format!("SKIPPED {}: it needs {lacking}\n", thread::current().name().unwrap_or(""));
-    std::io::stderr().write_all(notice.as_bytes()).unwrap();
 }
 
 /// Finds a program in `PATH`, or says that the test is skipped.

@@ -8,7 +8,7 @@ use crds::{Duration, NameRule};
 use super::{Data, Files, named};
 
 #[derive(clap::Args)]
-pub struct Patience {
+pub struct WaitLimit {
     /// Give up waiting after this long, and exit with 3. 0s means no limit
     #[arg(long, value_name = "DURATION", default_value = "10m")]
     pub timeout: Duration,
@@ -37,7 +37,7 @@ pub struct Apply {
     #[arg(long)]
     pub wait: bool,
     #[command(flatten)]
-    pub patience: Patience,
+    pub limit: WaitLimit,
 }
 
 #[derive(clap::Args)]
@@ -92,7 +92,7 @@ pub struct Wait {
     #[arg(value_name = "job/NAME", required = true)]
     pub words: Vec<String>,
     #[command(flatten)]
-    pub patience: Patience,
+    pub limit: WaitLimit,
 }
 
 #[derive(clap::Args)]

@@ -69,7 +69,8 @@ pub struct Etcd {
 
 impl Etcd {
     pub fn config(&self) -> Option<store::EtcdConfig> {
-        let (urls, authority) = (self.urls.clone(), self.etcd_ca.clone());
+        let urls = self.urls.clone();
+        let authority = self.etcd_ca.clone();
         let identity = self.etcd_cert.clone().zip(self.etcd_key.clone());
         (!urls.is_empty()).then_some(store::EtcdConfig { urls, authority, identity })
     }

@@ -28,7 +28,7 @@ pub const TABLE: &str = "application/json;as=Table;v=v1;g=meta.k8s.io";
 const MERGE_PATCH: &str = "application/merge-patch+json";
 
 /// For a reply to begin. The server gives up on a write well before this.
-const PATIENCE: Duration = Duration::from_secs(30);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub type Result<T> = std::result::Result<T, RequestError>;
 pub type Query<'a> = &'a [(&'a str, &'a str)];
@@ -87,8 +87,8 @@ impl Client {
                     read_kubeconfig(&file)?
                 }
             };
-        let (servers, chosen_namespace) =
-            (Arc::new(Servers::of(kubeconfig).await?), connection.namespace.clone());
+        let servers = Arc::new(Servers::of(kubeconfig).await?);
+        let chosen_namespace = connection.namespace.clone();
         Ok(Self { servers, warned: Arc::default(), chosen_namespace })
     }
 
@@ -166,24 +166,25 @@ impl Client {
         accept: &str,
         body: Vec<u8>,
     ) -> Result<Reply> {
-        let (server, is_read) = (self.servers.choose().await, method.is_safe());
-        let outcome = self.exchange(server, request(method, path, query, accept, body)?, PATIENCE).await;
+        let server = self.servers.choose().await;
+        let is_read = method.is_safe();
+        let outcome = self.exchange(server, request(method, path, query, accept, body)?, REPLY_TIMEOUT).await;
         if is_read
             && let Err(RequestError::Unreachable { .. }) = outcome
             && let other = self.servers.choose().await
             && other.url != server.url
         {
             return self
-                .exchange(other, request(Method::GET, path, query, accept, Vec::new())?, PATIENCE)
+                .exchange(other, request(Method::GET, path, query, accept, Vec::new())?, REPLY_TIMEOUT)
                 .await;
         }
         outcome
     }
 
-    async fn exchange(&self, server: &Server, request: Request<Body>, patience: Duration) -> Result<Reply> {
+    async fn exchange(&self, server: &Server, request: Request<Body>, limit: Duration) -> Result<Reply> {
         // Warnings about manifests are worked out here too, and shown with their file and line.
         let shows_warnings = request.method().is_safe() || !request.uri().path().starts_with("/api");
-        let response = match timeout(patience, server.http.send(request)).await {
+        let response = match timeout(limit, server.http.send(request)).await {
             Ok(response) => response.map_err(|error| unreachable(&server.url, &error)),
             Err(error) => Err(unreachable(&server.url, &error)),
         };

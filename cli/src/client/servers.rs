@@ -15,7 +15,7 @@ use tokio::{sync::Mutex, time::timeout};
 
 /// How long the kubeconfig's own server has before the others are asked too.
 const HEAD_START: Duration = Duration::from_secs(2);
-const PROBE_PATIENCE: Duration = Duration::from_secs(10);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Server {
     pub url: String,
@@ -24,13 +24,13 @@ pub struct Server {
 
 impl Server {
     /// `None` if it does not answer.
-    async fn is_ready(&self, patience: Duration) -> Option<bool> {
+    async fn is_ready(&self, limit: Duration) -> Option<bool> {
         let probe = async {
             let (head, body) =
                 self.http.send(Request::get("/readyz").body(Body::empty()).ok()?).await.ok()?.into_parts();
             body.collect().await.ok().map(|_| head.status.is_success())
         };
-        timeout(patience, probe).await.ok().flatten()
+        timeout(limit, probe).await.ok().flatten()
     }
 }
 
@@ -46,7 +46,8 @@ impl Servers {
         let config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
         let mut config = config.context("cannot use the kubeconfig")?;
         // Followed logs can be quiet for any length of time, and a 503 says something worth showing.
-        (config.read_timeout, config.default_retry) = (None, false);
+        config.read_timeout = None;
+        config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(10));
         let own = config.cluster_url.to_string().trim_end_matches('/').to_owned();
         let mut all = Vec::new();
@@ -82,9 +83,9 @@ impl Servers {
         if self.all.len() == 1 || self.own().is_ready(HEAD_START).await == Some(true) {
             return Some(0);
         }
-        let probe = async |index: usize| (index, self.all[index].is_ready(PROBE_PATIENCE).await);
-        let (mut probes, mut answering) =
-            ((0..self.all.len()).map(probe).collect::<FuturesUnordered<_>>(), None);
+        let probe = async |index: usize| (index, self.all[index].is_ready(PROBE_TIMEOUT).await);
+        let mut probes = (0..self.all.len()).map(probe).collect::<FuturesUnordered<_>>();
+        let mut answering = None;
         while let Some((index, is_ready)) = probes.next().await {
             match is_ready {
                 Some(true) => return Some(index),

@@ -91,7 +91,8 @@ async fn download(client: &Client, to: &mut impl Write) -> anyhow::Result<()> {
 }
 
 pub async fn restore(client: &Client, args: args::Restore) -> anyhow::Result<()> {
-    let (mut backup, context) = (Vec::new(), || format!("cannot restore {}", args.file.display()));
+    let mut backup = Vec::new();
+    let context = || format!("cannot restore {}", args.file.display());
     if args.file == Path::new(STANDARD_STREAM) {
         io::stdin().read_to_end(&mut backup)
     } else {
@@ -101,7 +102,8 @@ pub async fn restore(client: &Client, args: args::Restore) -> anyhow::Result<()>
     let query = [("replace", if args.replace { "true" } else { "false" })];
     let Restored { taken_at, jobs, lost_tasks, credentials_changed } =
         client.upload("/restore", &query, backup).await.with_context(context)?;
-    let (jobs, lost) = (counted(jobs, "Job"), counted(lost_tasks, "live Task"));
+    let jobs = counted(jobs, "Job");
+    let lost = counted(lost_tasks, "live Task");
     output::line(format_args!("restored the backup of {taken_at}: {jobs}, with {lost} marked Lost"))?;
     if credentials_changed {
         output::note(

@@ -28,7 +28,8 @@ pub async fn failure_stands(client: &Client, job: &Job) -> client::Result<bool> 
     if !failed_by_another(job) {
         return Ok(true);
     }
-    let (mut open, mut seen) = (addresses(job).collect::<Vec<_>>(), HashSet::new());
+    let mut open = addresses(job).collect::<Vec<_>>();
+    let mut seen = HashSet::new();
     while let Some(address) = open.pop() {
         if !seen.insert(address.name.clone()) {
             continue;

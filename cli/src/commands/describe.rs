@@ -41,7 +41,8 @@ pub async fn describe(client: &Client, args: Objects) -> anyhow::Result<()> {
         };
         let mut data = sizes(take(&mut object, if *wanted.kind == SECRET { "data" } else { "binaryData" })?);
         data.extend(take::<BTreeMap<String, Value>>(&mut object, "data")?);
-        let (spec, status) = (take(&mut object, "spec")?, take(&mut object, "status")?);
+        let spec = take(&mut object, "spec")?;
+        let status = take(&mut object, "status")?;
         object
             .as_object_mut()
             .into_iter()
@@ -88,8 +89,8 @@ fn sizes(values: BTreeMap<String, Binary>) -> serde_json::Map<String, Value> {
 }
 
 async fn events(client: &Client, about: &ObjectMeta) -> anyhow::Result<String> {
-    let (path, selector) =
-        (EVENT.path(about.namespace.as_deref()), format!("involvedObject.uid={}", about.uid));
+    let path = EVENT.path(about.namespace.as_deref());
+    let selector = format!("involvedObject.uid={}", about.uid);
     let mut events: Vec<Event> = client.list(&path, &[("fieldSelector", &selector)]).await?;
     events.sort_by_key(|event| event.involved_object.resource_version.parse::<u64>().ok());
     let rows = events

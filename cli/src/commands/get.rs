@@ -109,7 +109,8 @@ async fn watch(
     let mut watcher =
         Watcher::new(client, if data.is_some() { JSON } else { TABLE }, wanted.collection.clone(), &query);
     // The first rows are held back until they can be lined up together.
-    let (mut held, mut is_listing) = (Vec::new(), true);
+    let mut held = Vec::new();
+    let mut is_listing = true;
     loop {
         match (watcher.next().await?, data) {
             (Event::Listing, _) => is_listing = true,

@@ -63,7 +63,8 @@ async fn set(client: &Client, agents: &Agents, spec: Value, outcome: &str) -> an
 }
 
 async fn follow(client: &Client, address: &Address, may_draw: bool) -> anyhow::Result<()> {
-    let (mut progress, mut most) = (Progress::new(address.to_string(), may_draw), 0);
+    let mut progress = Progress::new(address.to_string(), may_draw);
+    let mut most = 0;
     loop {
         let agent: Agent = client.get(&address.path()).await?;
         anyhow::ensure!(agent.spec.drain, "the drain of {address} was called off");

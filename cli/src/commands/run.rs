@@ -23,10 +23,9 @@ use crate::{
     interrupts::Interrupts,
     kinds::{AGENT, Address, CRON_JOB, JOB, NAMESPACE, TASK},
     manifest::{self, Home, Manifest},
-    output,
-    parts::{Parts, raise_file_limit},
-    progress,
+    output, progress,
     task_output::{self, Style},
+    wiring::{Parts, raise_file_limit},
 };
 
 const POLL: Duration = Duration::from_millis(5);
@@ -147,7 +146,8 @@ async fn stop_tasks(client: &Client) -> anyhow::Result<()> {
         ("limit", "1"),
     ];
     for job in client.list::<Job>(&JOB.path(None), &[]).await? {
-        let (path, patch) = (Address::of(&JOB, &job.metadata).path(), json!({"spec": {"suspend": true}}));
+        let path = Address::of(&JOB, &job.metadata).path();
+        let patch = json!({"spec": {"suspend": true}});
         optional(client.write::<Job>(Method::PATCH, &path, &[], &patch).await)?;
     }
     let mut has_said = false;

@@ -12,7 +12,7 @@ use crate::{
     args,
     exit::Exit,
     interrupts::Interrupts,
-    parts::{Parts, raise_file_limit},
+    wiring::{Parts, raise_file_limit},
 };
 
 /// Everything acknowledged is durable and tasks have their own executors, so no request needs finishing.
@@ -29,7 +29,8 @@ async fn until_signal(
         (false, false) => LogStyle::Plain,
     })?;
     raise_file_limit();
-    let (mut interrupts, mut parts) = (Interrupts::catch()?, Parts::default());
+    let mut interrupts = Interrupts::catch()?;
+    let mut parts = Parts::default();
     let run = async {
         start(&mut parts).await?;
         Err(parts.failure().await)

@@ -38,8 +38,7 @@ pub async fn wait(client: &Client, args: Wait) -> anyhow::Result<()> {
     for address in kinds::parse_named(&args.words, client.namespace(), &[&JOB])? {
         jobs.push(client.get(&address.path()).await?);
     }
-    conclude(client, for_jobs(client, &jobs, Until::FinishedOrFailure, Some(args.patience.timeout)).await?)
-        .await
+    conclude(client, for_jobs(client, &jobs, Until::FinishedOrFailure, Some(args.limit.timeout)).await?).await
 }
 
 /// Returns the Jobs that have settled, each with its display.
@@ -77,9 +76,12 @@ async fn watch(client: &Client, jobs: &[Job], until: Until) -> anyhow::Result<Ve
         (job.metadata.uid.clone(), (Progress::new(address.to_string(), may_draw), address))
     });
     let mut open: BTreeMap<_, _> = entries.collect();
-    let (mut watcher, mut settled, mut unlisted) = (watcher_for(client, jobs), Vec::new(), BTreeSet::new());
+    let mut watcher = watcher_for(client, jobs);
+    let mut settled = Vec::new();
+    let mut unlisted = BTreeSet::new();
     let known: BTreeMap<_, _> = jobs.iter().map(|job| (&job.metadata.uid, version(job))).collect();
-    let (mut given, mut blocked) = (jobs.iter(), BTreeMap::new());
+    let mut given = jobs.iter();
+    let mut blocked = BTreeMap::new();
     while !open.is_empty() {
         let event = match given.next() {
             Some(job) => Event::Put(serde_json::to_value(job)?),

@@ -115,7 +115,8 @@ pub fn read<T>(
     paths: &[PathBuf],
     mut take: impl FnMut(&str, Value) -> Result<T, Vec<Complaint>>,
 ) -> anyhow::Result<Vec<T>> {
-    let (mut taken, mut mistakes) = (Vec::new(), Vec::new());
+    let mut taken = Vec::new();
+    let mut mistakes = Vec::new();
     for path in source::expand(paths)? {
         let Ok(source) = Source::read(&path).map_err(|mistake| mistakes.push(mistake)) else { continue };
         let earlier = mistakes.len();

@@ -8,7 +8,7 @@ use crate::{Binary, Findings, NameRule, Problem, resource::plain_kind};
 
 /// All the values of one object together. Helm counts on this much for a release.
 const MAX_VALUE_BYTES: usize = 1 << 20;
-/// Room for that in base64, within what etcd takes in one request.
+/// Enough for that in base64, within what etcd takes in one request.
 const MAX_BYTES: usize = 1390 * 1024;
 
 plain_kind! {

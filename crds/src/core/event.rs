@@ -3,10 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    ObjectMeta, Resource, Time,
-    resource::{display_by_name, plain_kind},
-};
+use crate::{ObjectMeta, Resource, Time, display::display_by_name, resource::plain_kind};
 
 plain_kind! {
     /// Something that happened to a Job or an Agent. The server writes it, and keeps it for a while.

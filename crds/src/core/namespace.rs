@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::resource::{display_by_name, kind};
+use crate::{display::display_by_name, resource::kind};
 
 kind! {
     /// A scope for names. Deleting one deletes what it holds. `default` always exists.

@@ -4,8 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Condition, DISK, Resources, Task, TaskState, TaskStatus, Time,
-    resource::{display_by_name, kind},
+    Condition, DISK, Resources, Task, TaskState, TaskStatus, Time, display::display_by_name, resource::kind,
 };
 
 kind! {
@@ -189,7 +188,8 @@ impl Pod {
 
 impl ContainerState {
     fn of(status: &TaskStatus) -> Self {
-        let (mut state, mut details) = (Self::default(), StateDetails::default());
+        let mut state = Self::default();
+        let mut details = StateDetails::default();
         details.started_at = status.started_at.map(|at| Time::whole_seconds(at.0));
         match status.state {
             TaskState::Staging => {

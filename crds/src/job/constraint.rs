@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Findings, NameRule, Problem, resource::display_by_name};
+use crate::{Findings, NameRule, Problem, display::display_by_name};
 
 /// A condition on one label of an Agent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -61,8 +61,8 @@ impl Constraint {
         ];
         for (field, needed, given) in uses {
             match (needed, given) {
-                (true, false) => findings.at(field).add(Problem::NeededByOperator(operator)),
-                (false, true) => findings.at(field).add(Problem::UnusedByOperator(operator)),
+                (true, false) => findings.at(field).add(Problem::NeededByOperator(operator.to_string())),
+                (false, true) => findings.at(field).add(Problem::UnusedByOperator(operator.to_string())),
                 _ => {}
             }
         }

@@ -27,8 +27,8 @@ pub use self::{
     template::TaskTemplate,
 };
 use crate::{
-    CronJob, Duration, Findings, Problem, SCHEDULED_TIME_ANNOTATION, Time,
-    resource::{display_by_name, kind},
+    CronJob, Duration, Findings, Problem, SCHEDULED_TIME_ANNOTATION, Time, display::display_by_name,
+    resource::kind,
 };
 
 /// At 32 bytes for each address, `MUSTER_PEERS` is then as long as Linux allows.
@@ -208,7 +208,8 @@ impl JobSpec {
 
     /// Refuses settings that this sort of Job would not follow. Writing out a default is no mistake.
     fn validate_sort(&self, findings: &mut Findings) {
-        let (service, gang) = (self.is_service(), self.gang);
+        let service = self.is_service();
+        let gang = self.gang;
         let is_throttled = self.parallelism.is_some_and(|most| most < self.instances);
         let sets_deadline = self.progress_deadline() != DEFAULT_PROGRESS_DEADLINE;
         let rules = [

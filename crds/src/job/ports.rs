@@ -21,7 +21,8 @@ pub struct Port {
 
 impl TaskTemplate {
     pub(super) fn validate_ports(&self, findings: &mut Findings) {
-        let (mut names, mut numbers) = (HashSet::new(), HashSet::new());
+        let mut names = HashSet::new();
+        let mut numbers = HashSet::new();
         for (index, Port { name, port }) in self.ports.iter().enumerate() {
             let findings = &mut findings.at("ports").item(index);
             findings.at("name").name(NameRule::Port, name);

@@ -1,95 +1,17 @@
-//! Checks a manifest, and says where each mistake is and how to mend it.
+//! What every kind's rules are written with: names, paths to fields, and the problems that can be found.
 
-mod caution;
 mod findings;
 mod names;
 mod path;
 mod problem;
-mod shape;
-
-use serde_json::Value;
+pub mod shape;
 
 pub use self::{
-    caution::{Caution, SET_LABEL},
     findings::{Excuse, FieldError, Findings},
     names::NameRule,
     path::{FieldPath, Step},
     problem::Problem,
 };
-use crate::{Resource, schema};
 
-/// [`Resource::MAX_BYTES`] for most kinds. A Job and its template must fit into one transaction.
+/// [`crate::Resource::MAX_BYTES`] for most kinds. A Job and its template must fit into one transaction.
 pub const MAX_OBJECT_BYTES: usize = 512 * 1024;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum UnknownFields {
-    Refuse,
-    /// Drop them, and list them in [`Checked::dropped`].
-    Drop,
-}
-
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Checked<R> {
-    /// The object, with its defaults filled in.
-    pub object: R,
-    pub dropped: Vec<FieldError>,
-}
-
-/// Reads a manifest as an `R`, or returns its mistakes. A field that is null counts as absent.
-pub fn check<R: Resource>(manifest: Value, unknown: UnknownFields) -> Result<Checked<R>, Vec<FieldError>> {
-    check_excusing(manifest, unknown, &|_| false)
-}
-
-/// The same, with some mistakes let pass. An unknown field is left out of the object either way.
-pub fn check_excusing<R: Resource>(
-    mut manifest: Value,
-    unknown: UnknownFields,
-    is_excused: Excuse,
-) -> Result<Checked<R>, Vec<FieldError>> {
-    let mut errors = Findings::collect_excusing(is_excused, |findings| {
-        for (field, wanted) in [("apiVersion", R::API_VERSION), ("kind", R::KIND)] {
-            if manifest[field].as_str().is_some_and(|given| given != wanted) {
-                findings.at(field).add(Problem::not_one_of(&manifest[field], &[wanted]));
-            }
-        }
-        shape::check(&mut manifest, &schema::<R>(), findings);
-    });
-    let droppable = |error: &mut FieldError| {
-        unknown == UnknownFields::Drop && matches!(error.problem, Problem::UnknownField { .. })
-    };
-    let dropped = errors.extract_if(.., droppable).collect();
-    if !errors.is_empty() {
-        return Err(errors);
-    }
-
-    let without_status = manifest.as_object().into_iter().flatten().filter(|(field, _)| *field != "status");
-    let size: usize = without_status.map(|(_, value)| value.to_string().len()).sum();
-    let object: R = serde_path_to_error::deserialize(manifest).map_err(|error| {
-        let problem = Problem::Unreadable(error.inner().to_string());
-        vec![FieldError { path: FieldPath::from(error.path()), problem }]
-    })?;
-    let errors = Findings::collect_excusing(is_excused, |findings| {
-        check_size::<R>(size).into_iter().for_each(|problem| findings.add(problem));
-        object.metadata().validate(R::NAME_RULE, &mut findings.at("metadata"));
-
-        object.validate(findings);
-    });
-    if errors.is_empty() { Ok(Checked { object, dropped }) } else { Err(errors) }
-}
-
-/// What is wrong with an `R` of this many bytes, if anything.
-pub fn check_size<R: Resource>(size: usize) -> Option<Problem> {
-    (size > R::MAX_BYTES).then_some(match R::MAX_BYTES {
-        MAX_OBJECT_BYTES => Problem::ObjectTooLarge { size },
-        most => Problem::TooLong { most },
-    })
-}
-
-/// The known word that `given` is most likely a misspelling of.
-pub fn nearest<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Option<String> {
-    let given = given.chars().take(64).collect::<String>().to_lowercase();
-    let scored = known.into_iter().map(|word| (strsim::jaro_winkler(&given, &word.to_lowercase()), word));
-    let (score, word) = scored.max_by(|a, b| a.0.total_cmp(&b.0))?;
-    (score >= 0.8).then(|| word.to_owned())
-}

@@ -30,7 +30,7 @@ impl fmt::Display for FieldPath {
 }
 
 impl FieldPath {
-    pub(super) fn from(path: &serde_path_to_error::Path) -> Self {
+    pub(crate) fn from(path: &serde_path_to_error::Path) -> Self {
         let steps = path.iter().filter_map(|segment| match segment {
             Segment::Seq { index } => Some(Step::Item(*index)),
             Segment::Map { key } => Some(Step::Field(key.clone())),

@@ -3,8 +3,7 @@
 use serde_json::Value;
 
 use crate::{
-    DurationError, MAX_OBJECT_BYTES, NameRule, Operator, Quantity, QuantityError, Reason, ScheduleError,
-    nearest,
+    DurationError, MAX_OBJECT_BYTES, NameRule, Quantity, QuantityError, Reason, ScheduleError, nearest,
 };
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -55,9 +54,9 @@ pub enum Problem {
     #[error("{0} is set by Muster; choose another name")]
     ReservedVariable(String),
     #[error("is needed by the operator {0}; add it")]
-    NeededByOperator(Operator),
+    NeededByOperator(String),
     #[error("is not used by the operator {0}; remove it, or change the operator")]
-    UnusedByOperator(Operator),
+    UnusedByOperator(String),
     #[error("no label can have the value {0:?}; write separate values: [{fix}]", fix = separated(.0))]
     JoinedValues(String),
     #[error("is shorter than `initial`; raise it")]
@@ -103,7 +102,7 @@ pub enum Problem {
 }
 
 impl Problem {
-    pub(super) fn not_one_of(found: &Value, allowed: &[&str]) -> Self {
+    pub(crate) fn not_one_of(found: &Value, allowed: &[&str]) -> Self {
         Self::NotOneOf {
             found: shown(found),
             nearest: found.as_str().and_then(|found| nearest(found, allowed.iter().copied())),

@@ -9,7 +9,7 @@ use crate::{Duration, DurationError, Findings, Problem, Quantity, nearest};
 const NOT_MISSPELT: [&str; 1] = ["imagePullPolicy"];
 
 /// Also removes null and unknown fields, so that what is left can be deserialized.
-pub(super) fn check(value: &mut Value, schema: &Value, findings: &mut Findings) {
+pub fn check(value: &mut Value, schema: &Value, findings: &mut Findings) {
     let result = match (schema["type"].as_str(), &mut *value) {
         _ if schema["format"] == "quantity" => check_quantity(value),
         (_, Value::Number(number)) if schema["format"] == "duration" => {

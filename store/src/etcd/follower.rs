@@ -42,7 +42,8 @@ pub async fn load(client: &Client) -> Result<Snapshot, OpenError> {
     let head = kv.get(HEAD, Some(at_revision.clone())).await?;
     let head = head.kvs().first().and_then(|pair| era.version_of(pair)).unwrap_or_default();
 
-    let (mut entries, mut from) = (Vec::new(), era.prefix().into_bytes());
+    let mut entries = Vec::new();
+    let mut from = era.prefix().into_bytes();
     let options = at_revision.with_range(encoding::end_of(&era.prefix())).with_limit(PAGE);
     loop {
         let page = kv.get(from, Some(options.clone())).await?;

@@ -14,12 +14,12 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{PATIENCE, RETRY_PAUSE, encoding::HEAD};
+use super::{REQUEST_TIMEOUT, RETRY_PAUSE, encoding::HEAD};
 use crate::OpenError;
 
 /// How long the chosen member has before the others are asked too.
 const HEAD_START: Duration = Duration::from_secs(1);
-const ATTEMPT_PATIENCE: Duration = Duration::from_secs(3);
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Debug, Default)]
 pub struct EtcdConfig {
@@ -40,8 +40,8 @@ impl EtcdConfig {
         let read =
             |file: &Path| fs::read(file).map_err(|error| format!("cannot read {}: {error}", file.display()));
         let mut options = ConnectOptions::new()
-            .with_connect_timeout(PATIENCE)
-            .with_keep_alive(Duration::from_secs(10), PATIENCE)
+            .with_connect_timeout(REQUEST_TIMEOUT)
+            .with_keep_alive(Duration::from_secs(10), REQUEST_TIMEOUT)
             .with_require_leader(true);
         if let Some(authority) = &self.authority {
             let mut tls = TlsOptions::new().ca_certificate(Certificate::from_pem(read(authority)?));
@@ -86,7 +86,8 @@ impl Members {
 
     /// Reads the head through a quorum, and chooses the member that could.
     pub async fn head(&self) -> Result<GetResponse, String> {
-        let (urls, has_failed) = (&self.config.urls, Notify::new());
+        let urls = &self.config.urls;
+        let has_failed = Notify::new();
         let causes = Mutex::new(vec!["no answer".to_owned(); urls.len()]);
         let chosen = async { self.client().get(HEAD, None).await.inspect_err(|_| has_failed.notify_one()) };
         let insist = async |index: usize| loop {
@@ -107,7 +108,7 @@ impl Members {
             biased;
             Ok(head) = chosen => Ok(head),
             head = any => Ok(head),
-            () = sleep(PATIENCE) => {
+            () = sleep(REQUEST_TIMEOUT) => {
                 let causes = causes.lock().unwrap_or_else(PoisonError::into_inner);
                 let each: Vec<_> = urls.iter().zip(&*causes).map(|(url, cause)| format!("{url}: {cause}")).collect();
                 Err(format!("etcd has no quorum, or cannot be reached ({})", each.join("; ")))
@@ -117,7 +118,7 @@ impl Members {
 
     async fn try_member(&self, url: &str) -> Result<(Client, GetResponse), String> {
         let mut client = self.config.connect(url).await?;
-        let head = timeout(ATTEMPT_PATIENCE, client.get(HEAD, None)).await.map_err(|_| "no answer")?;
+        let head = timeout(ATTEMPT_TIMEOUT, client.get(HEAD, None)).await.map_err(|_| "no answer")?;
         Ok((client, head.map_err(|error| describe(&error))?))
     }
 }

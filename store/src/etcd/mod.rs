@@ -31,7 +31,7 @@ use crate::{
     mirror::Mirror,
 };
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 /// etcd allows 128 operations, summed over the widest list at each level of nesting. A request here
@@ -66,8 +66,8 @@ struct Link {
 impl Link {
     async fn reach(&self, revision: i64) -> Result<(), String> {
         let mut position = self.position.subscribe();
-        let reached = timeout(PATIENCE, position.wait_for(|it| it.revision >= revision)).await;
-        reached.map(drop).map_err(|_| format!("this server is more than {PATIENCE:?} behind etcd"))
+        let reached = timeout(REQUEST_TIMEOUT, position.wait_for(|it| it.revision >= revision)).await;
+        reached.map(drop).map_err(|_| format!("this server is more than {REQUEST_TIMEOUT:?} behind etcd"))
     }
 
     fn give_up(&self, cause: String) {
@@ -104,7 +104,8 @@ pub(crate) async fn start(
         fatal: OnceLock::new(),
     });
 
-    let ((probe, probing), mut background) = (Probe::new(link.clone()), JoinSet::new());
+    let (probe, probing) = Probe::new(link.clone());
+    let mut background = JoinSet::new();
     background.spawn(follower::follow(link.clone()));
     background.spawn(probing);
     let backend = Etcd {
@@ -121,9 +122,9 @@ pub(crate) async fn start(
 
 /// Returns the revision with the response.
 async fn send(kv: &mut KvClient, request: etcd_client::Txn) -> Result<(i64, TxnResponse), CommitError> {
-    let answer = timeout(PATIENCE, kv.txn(request)).await;
-    let answer =
-        answer.map_err(|_| CommitError::Unconfirmed(format!("etcd gave no answer in {PATIENCE:?}")))?;
+    let answer = timeout(REQUEST_TIMEOUT, kv.txn(request)).await;
+    let answer = answer
+        .map_err(|_| CommitError::Unconfirmed(format!("etcd gave no answer in {REQUEST_TIMEOUT:?}")))?;
     let response = answer.map_err(|error| match describe(&error) {
         cause if cause.contains("database space exceeded") => CommitError::Full(
             "etcd has reached its quota; if this lasts, raise its --quota-backend-bytes".into(),
@@ -164,7 +165,9 @@ impl Etcd {
             self.probe.catch_up().await?;
         }
         let era = self.link.position.borrow().era;
-        let (mut operations, mut firsts, mut position) = (Vec::new(), Vec::new(), 0);
+        let mut operations = Vec::new();
+        let mut firsts = Vec::new();
+        let mut position = 0;
         for txn in txns {
             operations.push(operation(era, txn, position));
             firsts.push(position);
@@ -208,8 +211,8 @@ impl Etcd {
             return;
         }
         self.bytes_since_compaction = 0;
-        let (mut client, up_to) =
-            (self.link.members.client(), std::mem::replace(&mut self.compact_to, revision));
+        let mut client = self.link.members.client();
+        let up_to = std::mem::replace(&mut self.compact_to, revision);
         while self.background.try_join_next().is_some() {}
         self.background.spawn(async move {
             if let Err(error) = client.compact(up_to, None).await {

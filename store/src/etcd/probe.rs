@@ -12,8 +12,8 @@ use crate::{CommitError, health::Health};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 /// In an outage, how long a caller waits to see whether it has just ended.
-const OUTAGE_PATIENCE: Duration = Duration::from_millis(300);
-/// Callers past this many wait for room in the queue.
+const OUTAGE_TIMEOUT: Duration = Duration::from_millis(300);
+/// Callers past this many wait to join the queue.
 const QUEUED: usize = 4096;
 
 type Reply = oneshot::Sender<Result<(), CommitError>>;
@@ -40,7 +40,7 @@ impl Probe {
         match self.health.trouble_reaching() {
             None => exchange.await,
             Some(_) => {
-                let outcome = timeout(OUTAGE_PATIENCE, exchange).await;
+                let outcome = timeout(OUTAGE_TIMEOUT, exchange).await;
                 outcome.unwrap_or_else(|_| self.health.trouble_reaching().map_or(Ok(()), Err))
             }
         }
@@ -49,7 +49,8 @@ impl Probe {
 
 /// All who are waiting when a read begins share it.
 async fn run(link: Arc<Link>, mut callers: mpsc::Receiver<Reply>) {
-    let (mut replies, mut pause) = (Vec::new(), INTERVAL);
+    let mut replies = Vec::new();
+    let mut pause = INTERVAL;
     while timeout(pause, callers.recv_many(&mut replies, QUEUED)).await != Ok(0) {
         let outcome = catch_up(&link).await.map_err(CommitError::Unavailable);
         link.health.set_reaching(outcome.clone().err());

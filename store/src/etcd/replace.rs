@@ -4,23 +4,25 @@ use etcd_client::{Compare, CompareOp, DeleteOptions, KvClient, TxnOp};
 use tokio::time::timeout;
 
 use super::{
-    Link, PATIENCE,
+    Link, REQUEST_TIMEOUT,
     encoding::{self, DATA, ERA, Era, NEXT_ERA},
     operation, send, tick,
 };
 use crate::{CommitError, Contents, Txn, Version};
 
 pub async fn replace(link: &Link, contents: Contents, floor: Version) -> Result<(), CommitError> {
-    let (mut kv, current) = (link.members.client().kv_client(), link.position.borrow().era);
+    let mut kv = link.members.client().kv_client();
+    let current = link.position.borrow().era;
     // What an interrupted replacement left behind goes first.
     let leftovers = [
         TxnOp::put(NEXT_ERA, "", None),
         erase(DATA, &current.prefix()),
         erase(&encoding::end_of(&current.prefix()), &encoding::end_of(DATA)),
     ];
-    let claim = step(&mut kv, Compare::value(ERA, CompareOp::Equal, current.to_string()), leftovers).await?;
-    let (next, still_ours) =
-        (Era::starting(claim, floor), Compare::mod_revision(NEXT_ERA, CompareOp::Equal, claim));
+    let begun_at =
+        step(&mut kv, Compare::value(ERA, CompareOp::Equal, current.to_string()), leftovers).await?;
+    let next = Era::starting(begun_at, floor);
+    let still_ours = Compare::mod_revision(NEXT_ERA, CompareOp::Equal, begun_at);
 
     for txn in transactions(contents) {
         // etcd holds only a request with a plain put to its quota.
@@ -32,7 +34,7 @@ pub async fn replace(link: &Link, contents: Contents, floor: Version) -> Result<
     let switch = [TxnOp::delete(NEXT_ERA, None), TxnOp::put(ERA, next.to_string(), None), tick(0)];
     let revision = match step(&mut kv, still_ours, switch).await {
         Ok(revision) => revision,
-        Err(error) => match timeout(PATIENCE, switched_after_all(&mut kv, next)).await {
+        Err(error) => match timeout(REQUEST_TIMEOUT, switched_after_all(&mut kv, next)).await {
             Ok(Ok(Some(revision))) => revision,
             Ok(Ok(None)) => {
                 erase_era(&mut kv, next).await;
@@ -57,7 +59,7 @@ async fn step(
     if response.succeeded() { Ok(revision) } else { Err(CommitError::Conflict) }
 }
 
-/// The revision of a switch that seemed to fail. With its claim gone, it has landed or never will.
+/// The revision of a switch that seemed to fail. With the key of the next era gone, it has landed or never will.
 async fn switched_after_all(kv: &mut KvClient, era: Era) -> Result<Option<i64>, etcd_client::Error> {
     kv.delete(NEXT_ERA, None).await?;
     let stored = kv.get(ERA, None).await?;
@@ -71,7 +73,7 @@ fn erase(from: &str, to: &str) -> TxnOp {
 
 /// Not in a transaction, which a full etcd would refuse. If this fails, the next replacement sees to it.
 async fn erase_era(kv: &mut KvClient, era: Era) {
-    drop(timeout(PATIENCE, kv.delete(era.prefix(), Some(DeleteOptions::new().with_prefix()))).await);
+    drop(timeout(REQUEST_TIMEOUT, kv.delete(era.prefix(), Some(DeleteOptions::new().with_prefix()))).await);
 }
 
 fn transactions(contents: Contents) -> Vec<Txn> {

@@ -1,4 +1,4 @@
-//! Makes room in an etcd that has reached its quota.
+//! Frees space in an etcd that has reached its quota.
 
 use std::{sync::Arc, time::Duration};
 
@@ -8,12 +8,13 @@ use tokio::time::timeout;
 use super::{Link, members::describe};
 
 /// For each step. Defragmenting rewrites a member's whole file.
-const PATIENCE: Duration = Duration::from_secs(120);
+const STEP_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Drops the history, shrinks the members' files and lifts the alarm. If that was not enough, etcd raises
 /// the alarm again at the next write.
 pub async fn reclaim(link: Arc<Link>) {
-    let (mut client, revision) = (link.members.client(), link.position.borrow().revision);
+    let mut client = link.members.client();
+    let revision = link.position.borrow().revision;
     attempt("compact", client.compact(revision, Some(CompactionOptions::new().with_physical()))).await;
     for url in &link.members.config.urls {
         if let Ok(member) = link.members.config.connect(url).await {
@@ -24,7 +25,7 @@ pub async fn reclaim(link: Arc<Link>) {
 }
 
 async fn attempt<T>(what: &str, step: impl Future<Output = Result<T, Error>>) {
-    if let Ok(Err(error)) = timeout(PATIENCE, step).await {
+    if let Ok(Err(error)) = timeout(STEP_TIMEOUT, step).await {
         tracing::debug!("etcd did not {what}: {}", describe(&error));
     }
 }
@@ -32,7 +33,7 @@ async fn attempt<T>(what: &str, step: impl Future<Output = Result<T, Error>>) {
 async fn shrink(mut member: Client, url: &str) -> Result<(), Error> {
     let status = member.status().await?;
     if status.raft_used_db_size() < status.db_size() / 10 * 9 {
-        tracing::info!(url, "defragmenting etcd to make room");
+        tracing::info!(url, "defragmenting etcd to free space");
         member.defragment().await?;
     }
     Ok(())

@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// After this long the diff of one object is still right, but no longer the shortest.
-const PATIENCE: Duration = Duration::from_secs(2);
+const DIFF_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub async fn diff(client: &Client, desired: Desired) -> anyhow::Result<()> {
     let manifests = super::load(client, &desired)?;
@@ -47,10 +47,12 @@ fn unified(address: &Address, mut before: Value, mut after: Value) -> anyhow::Re
     };
     let title =
         |side, object: &Value| if object.is_null() { "/dev/null".into() } else { format!("{side}/{name}") };
-    let (from, to) = (title("live", &before), title("wanted", &after));
-    let (before, after) = (as_text(before)?, as_text(after)?);
+    let from = title("live", &before);
+    let to = title("wanted", &after);
+    let before = as_text(before)?;
+    let after = as_text(after)?;
     Ok(TextDiff::configure()
-        .timeout(PATIENCE)
+        .timeout(DIFF_TIMEOUT)
         .diff_lines(&before, &after)
         .unified_diff()
         .header(&from, &to)

@@ -43,7 +43,7 @@ pub async fn apply(client: &Client, args: Apply) -> anyhow::Result<()> {
     }
     if args.wait {
         let settled =
-            wait::for_jobs(client, &jobs, Until::SettledOrFailure, Some(args.patience.timeout)).await?;
+            wait::for_jobs(client, &jobs, Until::SettledOrFailure, Some(args.limit.timeout)).await?;
         wait::conclude(client, settled).await?;
     }
     Ok(())

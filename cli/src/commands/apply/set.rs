@@ -77,7 +77,8 @@ impl<'a> Set<'a> {
     /// In the order in which to delete them: Jobs before what they read, and Namespaces last.
     pub async fn strays(&self, client: &Client, manifests: &[Manifest]) -> client::Result<Vec<Stray>> {
         let wanted: HashSet<_> = manifests.iter().map(|manifest| manifest.address.path()).collect();
-        let (mut strays, mut namespaces) = (Vec::new(), Vec::new());
+        let mut strays = Vec::new();
+        let mut namespaces = Vec::new();
         for kind in kinds::with_manifests() {
             for object in self.labelled(client, kind).await? {
                 let metadata = ObjectMeta::deserialize(&object["metadata"])?;

@@ -123,7 +123,8 @@ fn resources(source: &mut Source, at: &str) -> Map<String, Value> {
         else {
             continue;
         };
-        let (request_at, limit_at) = (&format!("{at}/requests/{escaped}"), &format!("{at}/limits/{escaped}"));
+        let request_at = &format!("{at}/requests/{escaped}");
+        let limit_at = &format!("{at}/limits/{escaped}");
         // Zero means that nothing is asked for.
         let [request, limit] =
             [request_at, limit_at].map(|at| source.take::<Quantity>(at).filter(|it| it.millis() > 0));

@@ -32,8 +32,9 @@ pub struct Parts {
 impl Parts {
     /// Returns how an agent on this machine joins it.
     pub async fn start_server(&mut self, args: &args::Server) -> anyhow::Result<Join> {
-        let (directory, agent_timeout) = (&args.data_dir, args.agent_timeout);
-        let lock = data_dir::claim(directory).await?;
+        let directory = &args.data_dir;
+        let agent_timeout = args.agent_timeout;
+        let lock = data_dir::lock(directory).await?;
         let store = data_dir::open_store(directory, args.etcd.config()).await?;
         self.store = Some((store.clone(), lock));
         let listener = TcpListener::bind(&args.listen).await;
@@ -41,8 +42,8 @@ impl Parts {
             listener.with_context(|| format!("cannot listen on {}; choose another --listen", args.listen))?;
         let addresses = Addresses::new(listener.local_addr()?, args.advertise.clone())?;
 
-        let (presence, (inquiries, mut inquired)) =
-            (Arc::new(Presence::default()), mpsc::channel(QUEUED_INQUIRIES));
+        let presence = Arc::new(Presence::default());
+        let (inquiries, mut inquired) = mpsc::channel(QUEUED_INQUIRIES);
         let server = api::Server::new(api::Config {
             store: store.clone(),
             data_dir: directory.clone(),

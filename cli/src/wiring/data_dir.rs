@@ -12,7 +12,7 @@ use store::{EtcdConfig, Store};
 use super::RETRY_PAUSE;
 
 /// Creates a server's data directory, and locks it.
-pub async fn claim(directory: &Path) -> anyhow::Result<File> {
+pub async fn lock(directory: &Path) -> anyhow::Result<File> {
     let unusable = || format!("cannot create {}; choose another --data-dir", directory.display());
     // Its files are private, but tasks may have to pass through to the agent's directory.
     fs::DirBuilder::new().recursive(true).mode(0o711).create(directory).with_context(unusable)?;
