@@ -4,7 +4,7 @@
 //! executor that outlives the agent, and a directory that says what has happened.
 //!
 //! The crate holds two programs, the agent and the executor, and neither imports the other. Each module imports
-//! only those in the rows above its own:
+//! only those that come before it here:
 //!
 //! | Module | Its job |
 //! | --- | --- |

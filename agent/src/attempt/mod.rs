@@ -27,7 +27,7 @@ const SURVIVORS_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Progress {
     pub report: Report,
-    /// With an ending, the disk that the task's output takes.
+    /// The bytes that the task's output takes on disk. It is 0 unless the report has an ending.
     pub log_bytes: u64,
 }
 
@@ -35,12 +35,14 @@ pub struct Progress {
 #[derive(Default)]
 pub struct Handle {
     pub orders: watch::Sender<Option<Order>>,
+    /// The digest that the run's image stands for, once the server has settled it.
     pub pinned: watch::Sender<Option<String>>,
+    /// When an exclusive task's lease ends, as time since boot.
     pub fence_at: watch::Sender<Option<Duration>>,
 }
 
-/// What a task keeps from others until its processes are gone.
-struct Holdings {
+/// What a task holds until its processes are gone: its image's layers, and an open file for its control pipe.
+struct Guards {
     _layers: Option<Arc<LayerGuard>>,
     _slot: Option<Slot>,
 }
@@ -77,22 +79,23 @@ impl Attempt {
     pub async fn run(self, task: Box<Assignment>, work: Arc<Work>) {
         let run = Run { namespace: task.namespace.clone(), id: work.id.clone() };
         let runtime = work.template.runtime();
-        let (mut conclusion, holdings) = match self.start(task, work).await {
-            Ok((executor, holdings)) => (self.supervise(executor).await, Some(holdings)),
+        let (mut conclusion, guards) = match self.start(task, work).await {
+            Ok((executor, guards)) => (self.supervise(executor).await, Some(guards)),
             Err(end) => (Conclusion { started_at: None, end, unkillable: None }, None),
         };
         self.blame_disk(&mut conclusion.end);
         if let Cause::Observed { ending, message } = &conclusion.end.cause {
             self.monitor.record_ending(&run, runtime, *ending, message).await;
         }
-        self.finish(conclusion, holdings).await;
+        self.finish(conclusion, guards).await;
     }
 
-    pub async fn resume(self, executor: ExecutorHandle, lease: Arc<LayerGuard>) {
+    /// Takes over a task that an earlier agent process started.
+    pub async fn resume(self, executor: ExecutorHandle, layers: Arc<LayerGuard>) {
         let slot = executor.has_task().then(|| self.host.slots.try_take()).flatten();
         let mut conclusion = self.supervise(executor).await;
         self.blame_disk(&mut conclusion.end);
-        self.finish(conclusion, Some(Holdings { _layers: Some(lease), _slot: slot })).await;
+        self.finish(conclusion, Some(Guards { _layers: Some(layers), _slot: slot })).await;
     }
 
     async fn report(&self, report: Report) {
@@ -103,7 +106,7 @@ impl Attempt {
 
     async fn supervise(&self, executor: ExecutorHandle) -> Conclusion {
         let wait_for = |wait| self.host.watchdog.begin(wait, Some(self.uid));
-        let tell = |at, unready: Option<String>| {
+        let report_readiness = |at, unready: Option<String>| {
             self.report(Report {
                 started_at: Some(at),
                 ready: unready.is_none(),
@@ -115,7 +118,7 @@ impl Attempt {
             let launching = wait_for(Wait::Launch);
             let start = executor.await_start().await;
             drop(launching);
-            executor.follow(start, tell).await
+            executor.follow(start, report_readiness).await
         };
         // The executor itself can hang, on a dead disk.
         let expect_kill = async {
@@ -142,40 +145,38 @@ impl Attempt {
         })
     }
 
-    /// An executor that cannot write its journal cannot say why either.
+    /// Turns a crash into a disk failure if the disk is at fault, since an executor that cannot write its journal
+    /// cannot say so itself.
     fn blame_disk(&self, end: &mut End) {
         if let Cause::Observed { ending: ending @ (Ending::RuntimeError | Ending::ExecutorCrashed), message } =
             &mut end.cause
             && let Some(trouble) = disk::trouble(self.host.data_dir.path(), 1)
         {
-            (*ending, *message) = (Ending::DiskFailure, format!("{message}, while {trouble}"));
+            *ending = Ending::DiskFailure;
+            *message = format!("{message}, while {trouble}");
         }
     }
 
-    /// The task's files go before its ending is told, so that the disk it reserved is really free. If a process
-    /// cannot be killed, the agent instead takes no work until that is gone. `holdings` is `None` if there never
-    /// was an executor.
-    async fn finish(
-        &self,
-        Conclusion { started_at, end, unkillable }: Conclusion,
-        holdings: Option<Holdings>,
-    ) {
+    /// The task's files go before its ending is reported, so that the disk space that it was given is really free.
+    /// If a process cannot be killed, the agent instead takes no work until that is gone. `guards` is `None` if
+    /// there never was an executor.
+    async fn finish(&self, Conclusion { started_at, end, unkillable }: Conclusion, guards: Option<Guards>) {
         let report = Report { task: self.uid, started_at, end: Some(end), ..Report::default() };
         let Some(orphans) = unkillable else {
-            let log_bytes = if holdings.is_some() { self.tidy(true).await } else { 0 };
+            let log_bytes = if guards.is_some() { self.tidy(true).await } else { 0 };
             return drop(self.progress.send(Progress { report, log_bytes }).await);
         };
         let waiting = self.host.watchdog.begin(Wait::Survivors, Some(self.uid));
         self.monitor.publish();
-        // Such a process can hold locks among its files.
+        // The task's files stay for now, since a surviving process can hold locks on them.
         let log_bytes = self.tidy(false).await;
         drop(self.progress.send(Progress { report, log_bytes }).await);
-        self.outlast(orphans).await;
+        self.wait_until_gone(orphans).await;
         self.tidy(true).await;
         drop(waiting);
     }
 
-    /// Returns the disk that the task's output takes.
+    /// Returns the bytes that the task's output takes on disk.
     async fn tidy(&self, remove_files: bool) -> u64 {
         let dir = self.host.data_dir.task(self.uid);
         let measured = spawn_blocking(move || {
@@ -191,7 +192,7 @@ impl Attempt {
         })
     }
 
-    async fn outlast(&self, orphans: Orphans) {
+    async fn wait_until_gone(&self, orphans: Orphans) {
         let mut is_logged = false;
         loop {
             let orphans = orphans.clone();

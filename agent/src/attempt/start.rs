@@ -1,4 +1,5 @@
-//! An attempt until it has an executor: its image, its turn, and its launch. It can be called off at each step.
+//! An attempt until it has an executor: getting its image, waiting for an open file, and handing over its launch
+//! spec. It can be cancelled at each step.
 
 use std::{
     io::ErrorKind,
@@ -15,7 +16,7 @@ use crds::Ending;
 use protocol::link::{Assignment, Cause, End, Report, Work};
 use tokio::{net::TcpSocket, time::sleep};
 
-use super::{Attempt, Holdings};
+use super::{Attempt, Guards};
 use crate::{
     contract::{
         failure::{Doing, Failure},
@@ -33,7 +34,7 @@ const SLOW_START: Duration = Duration::from_secs(1);
 
 impl Attempt {
     /// Returns once there is a reason not to start the task after all.
-    async fn called_off(&self) -> End {
+    async fn cancelled(&self) -> End {
         let mut orders = self.orders.clone();
         tokio::select! {
             biased;
@@ -48,16 +49,17 @@ impl Attempt {
         &self,
         task: Box<Assignment>,
         work: Arc<Work>,
-    ) -> Result<(ExecutorHandle, Holdings), End> {
+    ) -> Result<(ExecutorHandle, Guards), End> {
         self.host.setting.policy.admit(&work.template)?;
-        let mut called_off = pin!(self.called_off());
+        let mut cancelled = pin!(self.cancelled());
         let image = tokio::select! {
             biased;
-            end = &mut called_off => return Err(end),
+            end = &mut cancelled => return Err(end),
             image = self.image(&work) => image?,
         };
-        let (image, lease) = image.unzip();
-        // Whoever sets this first decides whether the task starts. A launch that hangs cannot be interrupted.
+        let (image, layers) = image.unzip();
+        // A launch that hangs cannot be interrupted. So the launch and a cancellation race to set this, and the
+        // first decides whether the task starts.
         let is_decided = Arc::new(AtomicBool::new(false));
         let mut launch = pin!(self.launch(task, work, image, is_decided.clone()));
         let announce = async {
@@ -68,7 +70,7 @@ impl Attempt {
         let (executor, slot) = tokio::select! {
             biased;
             launched = &mut launch => launched?,
-            end = &mut called_off => {
+            end = &mut cancelled => {
                 if !is_decided.swap(true, Ordering::SeqCst) {
                     return Err(end);
                 }
@@ -76,7 +78,7 @@ impl Attempt {
             }
             never = announce => never,
         };
-        Ok((executor, Holdings { _layers: lease, _slot: slot }))
+        Ok((executor, Guards { _layers: layers, _slot: slot }))
     }
 
     async fn launch(
@@ -91,23 +93,24 @@ impl Attempt {
         drop(waiting);
         let fence_at = self.fence_at.clone();
         let executor = self.host.run_blocking(move |host| {
-            let mut launch = launch::spec(&task, &work, image.as_deref(), &host.setting)?;
-            launch.fence_at = task.exclusive.then(|| fence_at.borrow().unwrap_or_default());
+            let mut spec = launch::spec(&task, &work, image.as_deref(), &host.setting)?;
+            spec.fence_at = task.exclusive.then(|| fence_at.borrow().unwrap_or_default());
             task.ports.values().try_for_each(|port| ensure_free(*port, &host.setting))?;
             let dir = host.data_dir.task(task.uid);
-            let prepared = Prepared::new(dir.clone(), &launch).doing("start an executor")?;
+            let prepared = Prepared::new(dir.clone(), &spec).doing("start an executor")?;
             if is_decided.swap(true, Ordering::SeqCst) {
                 disk::remove_tree(&dir.0);
                 return Err(Failure::new(Ending::Declined, "its launch was called off"));
             }
-            let nursery = if image.is_some() { &host.sealed_nursery } else { &host.nursery };
-            prepared.start(nursery).doing("start an executor")
+            let fork_server = if image.is_some() { &host.sealed_fork_server } else { &host.fork_server };
+            prepared.start(fork_server).doing("start an executor")
         });
         Ok((executor.await.doing("start an executor")??, slot))
     }
 
     async fn image(&self, work: &Work) -> Result<Option<HeldImage>, Failure> {
-        let (images, Some(name)) = (&self.host.images, &work.template.image) else { return Ok(None) };
+        let Some(name) = &work.template.image else { return Ok(None) };
+        let images = &self.host.images;
         if let Some(problem) = self.monitor.container_problem() {
             return Err(Failure::new(Ending::RuntimeError, format!("cannot run containers: {problem}")));
         }
@@ -144,9 +147,11 @@ pub fn declined(complaint: &str) -> End {
     journal::ended(Ending::Declined, format!("it was not started, because {complaint}"))
 }
 
-/// The controller knows only of tasks' ports. Binding without listening finds the others and accepts nothing.
+/// The controller knows only the ports that tasks have claimed. Binding finds those of other programs, and accepts
+/// nothing since it does not listen.
 fn ensure_free(port: u16, setting: &Setting) -> Result<(), Failure> {
-    // Most programs listen on every address. But agents that share a machine each keep to one of loopback's.
+    // Most programs listen on every address, so that is what is tried. But agents that share a machine each keep to
+    // one loopback address.
     let (socket, ip): (_, IpAddr) = match setting.local_ip {
         IpAddr::V4(own) if own.is_loopback() && own != Ipv4Addr::LOCALHOST => {
             (TcpSocket::new_v4(), own.into())

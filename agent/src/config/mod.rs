@@ -20,7 +20,7 @@ pub struct Config {
     pub join: Join,
     pub data_dir: PathBuf,
     pub name: String,
-    /// When absent, the one from which it reaches the server.
+    /// How other machines reach this one. When absent, the address from which it reaches the server.
     pub address: Option<String>,
     pub labels: BTreeMap<String, String>,
     /// Replaces the machine's own amount of each resource that it names.
@@ -73,7 +73,7 @@ impl Config {
             max_processes: self.max_processes,
             layers: images.layers_dir(),
             cgroup: cgroup::parent(self.cgroup.as_deref()),
-            // By the path, so that it is the same after the directory has been wiped.
+            // It is derived from the path, so that it is the same after the directory has been wiped.
             cgroup_prefix: format!("muster-{:.12}-", images::short_id(&data_dir.path().to_string_lossy())),
         })
     }

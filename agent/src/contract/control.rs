@@ -10,5 +10,5 @@ pub enum Order {
     Kill = 2,
 }
 
-/// On the control pipe, this is followed by the new end of the lease: nanoseconds since boot, in 8 bytes.
+/// The byte that renews a lease. The lease's new end follows it: nanoseconds since boot, in 8 bytes.
 pub const RENEWAL: u8 = 3;

@@ -31,9 +31,10 @@ pub fn send(socket: impl AsFd, path: &Path, files: &[BorrowedFd]) -> io::Result<
     Ok(())
 }
 
-/// `None` once no more can come.
+/// Returns `None` once the other end has been closed.
 pub fn receive(socket: impl AsFd) -> io::Result<Option<(PathBuf, Vec<OwnedFd>)>> {
-    let (mut path, mut space) = ([0; PATH_MAX as usize], [MaybeUninit::uninit(); SPACE]);
+    let mut path = [0; PATH_MAX as usize];
+    let mut space = [MaybeUninit::uninit(); SPACE];
     let mut attached = RecvAncillaryBuffer::new(&mut space);
     let length =
         net::recvmsg(socket, &mut [IoSliceMut::new(&mut path)], &mut attached, RecvFlags::CMSG_CLOEXEC)?

@@ -11,12 +11,13 @@ use super::task_dir::TaskDir;
 pub const WORK: &str = "work";
 pub const TMP: &str = "tmp";
 
-/// Programs put sockets in `TMPDIR`, and a socket's path has at most 107 bytes. So it leads through a link,
+/// Programs put sockets in `TMPDIR`, and a socket's path has at most 107 bytes. So `TMPDIR` leads through a link,
 /// in the first of these places that the agent can write to.
 const LINK_PLACES: [&str; 2] = ["/run", "/tmp"];
 const LINK_ID_CHARS: usize = 12;
 
-/// The name ends as the task's directory does, so the link is found again after its executor has died.
+/// Where the link can be. Its name ends as the task's directory does, so it is found again after its executor has
+/// died.
 pub fn links(dir: &TaskDir) -> impl Iterator<Item = PathBuf> {
     let name = dir.0.file_name().unwrap_or_default().to_string_lossy();
     let id = name[name.ceil_char_boundary(name.len().saturating_sub(LINK_ID_CHARS))..].to_owned();

@@ -27,12 +27,13 @@ impl FromStr for HostPath {
 }
 
 impl HostPath {
-    /// Whether `path` lies beneath this as it is written, which is all that the controller can know.
+    /// Whether `path`, with its links unresolved, lies beneath this directory. That is all that the controller can
+    /// know.
     pub(crate) fn seems_to_cover(&self, path: &Path) -> bool {
         path.starts_with(&self.given) || path.starts_with(&self.real)
     }
 
-    /// The one that decides about a resolved path: the innermost, and of two alike the read-only one.
+    /// The allowed directory that decides about a resolved path: the innermost, and of two alike the read-only one.
     pub(crate) fn governing<'a>(all: &'a [Self], real: &Path) -> Option<&'a Self> {
         let covering = all.iter().filter(|it| real.starts_with(&it.real));
         covering.max_by_key(|it| (it.real.components().count(), it.read_only))

@@ -5,8 +5,8 @@ use protocol::link::Work;
 
 use super::failure::Failure;
 
-/// The keys and values that a reference stands for. The controller places nothing whose inputs are
-/// missing, so one that is has only just been deleted, and the next attempt waits for it.
+/// The keys and values that a reference stands for. The controller places no task whose inputs are missing. So a
+/// missing input has only just been deleted, and the next attempt waits for it.
 pub fn look_up<'a>(work: &'a Work, reference: Reference) -> Result<Vec<(&'a String, &'a Binary)>, Failure> {
     let input = work.inputs.iter().find(|input| input.kind == reference.kind && input.name == reference.name);
     let values = input.and_then(|input| match reference.key {

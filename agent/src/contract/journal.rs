@@ -18,7 +18,7 @@ use uuid::Uuid;
 use super::task_dir::{TaskDir, append_private};
 use crate::linux::{cgroup::Cgroup, processes::Process};
 
-/// More would not fit in the block. The cgroup or the session leads to the others.
+/// More would not fit in the journal's disk block. The agent finds any others through the cgroup or the session.
 pub const MAX_SURVIVORS: usize = 8;
 /// How many gaps in the output are noted as they begin, beside the note at the task's end.
 pub const MAX_GAPS: u32 = 4;
@@ -27,7 +27,9 @@ pub const MAX_GAPS: u32 = 4;
 #[derive(Serialize, Deserialize)]
 pub enum Line {
     /// Written before the command is started. Without it, the attempt is known not to have begun.
-    Claimed(Claim),
+    #[serde(rename = "Claimed")]
+    StartMarker(StartMarker),
+    /// The command runs.
     Started(Start),
     Unwritten(Unwritten),
     /// Processes that outlived SIGKILL. The ending follows, and the agent waits for them.
@@ -35,8 +37,8 @@ pub enum Line {
     Ended(End),
 }
 
-/// Word of dropped output, for which the log had no room either. It is what comes next in the log from this
-/// offset, so a reader sees the same bytes whether or not they are written there later.
+/// A note about dropped output, which the log could not take either. The text is what comes next in the log from
+/// this offset, so a reader sees the same bytes whether or not they are written there later.
 #[derive(Serialize, Deserialize)]
 pub struct Unwritten {
     pub offset: u64,
@@ -50,9 +52,10 @@ pub struct Start {
     pub is_checked: bool,
 }
 
-/// Names the task's cgroup, and the executor's session, which the task's processes are in unless they leave it.
+/// Says that an executor has taken the task on, and how to find the task's processes if the executor dies: by the
+/// cgroup, or by the executor's session, which they are in unless they leave it.
 #[derive(Serialize, Deserialize)]
-pub struct Claim {
+pub struct StartMarker {
     pub boot_id: Uuid,
     pub pid: i32,
     /// In clock ticks since boot. It tells the executor from a later process with its id.
@@ -74,9 +77,9 @@ impl Writer {
 
 #[derive(Default)]
 pub struct Journal {
-    pub claim: Option<Claim>,
+    pub start_marker: Option<StartMarker>,
     pub start: Option<Start>,
-    /// The latest.
+    /// The latest note about dropped output.
     pub unwritten: Option<Unwritten>,
     pub survivors: Option<BTreeSet<Process>>,
     pub end: Option<End>,
@@ -94,7 +97,7 @@ impl Journal {
         let mut journal = Self::default();
         for line in text.split_inclusive(|byte| *byte == b'\n') {
             match serde_json::from_slice(line) {
-                Ok(Line::Claimed(claim)) => journal.claim = Some(claim),
+                Ok(Line::StartMarker(marker)) => journal.start_marker = Some(marker),
                 Ok(Line::Started(start)) => journal.start = Some(start),
                 Ok(Line::Unwritten(note)) => journal.unwritten = Some(note),
                 Ok(Line::Survivors(survivors)) => journal.survivors = Some(survivors),

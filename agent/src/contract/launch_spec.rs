@@ -17,14 +17,14 @@ use crate::linux::cgroup::{Cgroup, Limits};
 /// For an image that sets no `PATH`, and an agent that has none.
 pub const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
-/// It holds secrets, so it is never written to disk or to a log.
+/// A launch spec holds secrets, so it is never written to disk or to a log.
 #[derive(Serialize, Deserialize)]
 pub struct LaunchSpec {
     pub command: Command,
     pub env: BTreeMap<String, String>,
     pub working_dir: Option<String>,
     pub place: Place,
-    /// Containers gain no privileges in any case.
+    /// Only processes heed this, since containers gain no privileges in any case.
     pub no_new_privileges: bool,
     pub cgroup: Cgroup,
     pub limits: Limits,
@@ -97,10 +97,10 @@ pub enum Probe {
 }
 
 impl LaunchSpec {
-    /// Whether it can share an executor with the tasks before and after it. A health checker and a container's
-    /// first process keep a copy of the executor's memory, where earlier tasks' secrets would linger. A process
-    /// of root's, or of the agent's own user, could change the executor's limits for those that follow.
-    pub fn is_plain(&self) -> bool {
+    /// Whether the task can share an executor with the tasks before and after it. A health checker and a
+    /// container's first process keep a copy of the executor's memory, where earlier tasks' secrets would linger. A
+    /// process of root's, or of the agent's own user, could change the executor's limits for the tasks that follow.
+    pub fn can_share_executor(&self) -> bool {
         matches!(&self.place, Place::Host(Some(user)) if user.uid != 0) && self.check.is_none()
     }
 }

@@ -24,7 +24,7 @@ impl TaskDir {
         self.0.join("last-check")
     }
 
-    /// Exists once the task's output has been dropped to make room.
+    /// Exists once the task's output has been dropped to stay within `--log-budget`.
     pub fn log_dropped(&self) -> PathBuf {
         self.0.join("log-dropped")
     }
@@ -39,7 +39,7 @@ impl TaskDir {
         self.0.join("journal")
     }
 
-    /// What goes when the task ends.
+    /// The directory that is deleted when the task ends.
     pub fn scratch(&self) -> PathBuf {
         self.0.join("scratch")
     }

@@ -1,8 +1,8 @@
-//! How an executor comes by its task. It is forked from the nursery, which never reads what a task is to run,
-//! or it is left over from an earlier task.
+//! How an executor gets its task. It is forked from the fork server, which never reads a launch spec, or it is a
+//! spare: one that is left over from an earlier task.
 //!
-//! Standard input is a socket that brings the task, and then the task's control pipe. Standard output is the
-//! socket on which spare executors offer themselves to the agent.
+//! Standard input is first a socket that brings the task, and then the task's control pipe. Standard output is the
+//! socket on which spares announce themselves to the agent.
 
 use std::{
     env,
@@ -26,11 +26,12 @@ const SPARE_FOR_MILLIS: u16 = 1000;
 
 pub struct Request {
     pub dir: TaskDir,
-    pub launch: File,
+    pub spec: File,
 }
 
-/// Returns in each new executor. In the nursery itself it returns `None`, once the agent is gone.
-pub fn await_birth() -> io::Result<Option<Request>> {
+/// Returns in each new executor, with its task. In the fork server itself it returns `None`, once the agent is
+/// gone.
+pub fn fork_executors() -> io::Result<Option<Request>> {
     sys::close_all_but(&[])?;
     inherited::reset_umask();
     prctl::set_name(c"muster-nursery")?;
@@ -46,8 +47,9 @@ pub fn await_birth() -> io::Result<Option<Request>> {
     Ok(None)
 }
 
-/// Lets go of the last task, which tells the agent that it is over. Returns `None` if no other comes soon.
-pub fn await_another() -> io::Result<Option<Request>> {
+/// Closes the last task's control pipe, which tells the agent that the task is over. Returns `None` if no other
+/// task comes soon.
+pub fn wait_as_spare() -> io::Result<Option<Request>> {
     env::set_current_dir("/")?;
     prctl::set_name(c"muster-spare")?;
     let (ours, theirs) = fd_message::sockets(SocketFlags::empty())?;
@@ -66,13 +68,14 @@ pub fn await_another() -> io::Result<Option<Request>> {
         .transpose()
 }
 
-/// For an executor that will take no other task. Whoever can offer spares gets to read what tasks run.
-pub fn renounce_others() -> io::Result<()> {
+/// For an executor that will take no other task. Whoever holds that socket can pose as a spare, and so read other
+/// tasks' launch specs.
+pub fn close_spares_socket() -> io::Result<()> {
     Ok(unistd::dup2_stdout(io::stderr())?)
 }
 
-fn accept(dir: PathBuf, [orders, launch]: [OwnedFd; 2]) -> io::Result<Request> {
+fn accept(dir: PathBuf, [orders, spec]: [OwnedFd; 2]) -> io::Result<Request> {
     unistd::dup2_stdin(orders)?;
     prctl::set_name(c"muster-executor")?;
-    Ok(Request { dir: TaskDir(dir), launch: launch.into() })
+    Ok(Request { dir: TaskDir(dir), spec: spec.into() })
 }

@@ -43,10 +43,10 @@ impl Home {
         Ok(Self { link: links(dir).find(|link| symlink(&path, link).is_ok()), path })
     }
 
-    /// For the task's own process, before it gives up the agent's rights. There are none if its user cannot be
-    /// given a way there.
+    /// Returns `HOME` and `TMPDIR`, or neither if the directory cannot be made reachable for the user. The task's
+    /// own process calls this, before it gives up the agent's rights.
     pub fn variables(&self, user: Option<&User>) -> BTreeMap<String, String> {
-        if user.is_some_and(|user| self.clear_way(user).is_err()) {
+        if user.is_some_and(|user| self.make_reachable(user).is_err()) {
             return BTreeMap::new();
         }
         let tmp = self.link.as_ref().unwrap_or(&self.path).join(TMP);
@@ -54,9 +54,9 @@ impl Home {
         named.into_iter().filter_map(|(name, path)| Some((name.into(), path.to_str()?.into()))).collect()
     }
 
-    /// The data directory can lie beneath one that is closed to the user, such as /root. That one is then covered,
-    /// for this task alone, by one that holds nothing but the way to its own.
-    fn clear_way(&self, user: &User) -> io::Result<()> {
+    /// The data directory can lie beneath a directory that is closed to the user, such as /root. The closed one is
+    /// then covered, for this task alone, by a tmpfs that holds nothing but the path to the task's own directory.
+    fn make_reachable(&self, user: &User) -> io::Result<()> {
         // `access` goes by the real user.
         join_groups(user)?;
         unistd::setresuid(Uid::from_raw(user.uid), Uid::effective(), Uid::effective())?;
@@ -65,10 +65,10 @@ impl Home {
         unshare(CloneFlags::CLONE_NEWNS)?;
         // What the host mounts later still arrives, and nothing goes the other way.
         mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_SLAVE, None::<&str>)?;
-        let own = mounts::pick_up(&self.path)?;
+        let own = mounts::clone_tree(&self.path)?;
         mounts::mount_new("tmpfs", closed, mounts::INERT, "mode=755,size=4k")?;
         fs::create_dir_all(&self.path)?;
-        mounts::put_down(own, &self.path)?;
+        mounts::attach(own, &self.path)?;
         // Otherwise a file could not be renamed from here to `TMPDIR`, which would be another mount.
         let how = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         Ok(unistd::fchdir(rustix::fs::open(self.path.join(WORK), how, Mode::empty())?)?)

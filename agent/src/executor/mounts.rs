@@ -16,22 +16,22 @@ const NOTHING: Option<&str> = None;
 const COPY: OpenTreeFlags = OpenTreeFlags::OPEN_TREE_CLONE.union(OpenTreeFlags::OPEN_TREE_CLOEXEC);
 
 /// A copy of a part of one mount, attached nowhere.
-pub fn pick_up(path: &Path) -> io::Result<OwnedFd> {
+pub fn clone_tree(path: &Path) -> io::Result<OwnedFd> {
     Ok(open_tree(CWD, path, COPY)?)
 }
 
-/// The same, with every mount beneath it.
-pub fn pick_up_recursively(path: &Path) -> io::Result<OwnedFd> {
+/// A copy of a tree with every mount beneath it, attached nowhere.
+pub fn clone_tree_recursively(path: &Path) -> io::Result<OwnedFd> {
     Ok(open_tree(CWD, path, COPY | OpenTreeFlags::AT_RECURSIVE)?)
 }
 
-pub fn put_down(tree: OwnedFd, target: &Path) -> io::Result<()> {
+pub fn attach(tree: OwnedFd, target: &Path) -> io::Result<()> {
     let how = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_SYMLINKS;
     Ok(move_mount(tree, "", CWD, target, how)?)
 }
 
-pub fn put_down_sealed(tree: OwnedFd, target: &Path) -> io::Result<()> {
-    put_down(tree, target)?;
+pub fn attach_sealed(tree: OwnedFd, target: &Path) -> io::Result<()> {
+    attach(tree, target)?;
     restrict(target, SEALED)
 }
 

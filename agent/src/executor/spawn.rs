@@ -16,7 +16,7 @@ use crate::contract::{
 };
 
 pub struct Started {
-    /// The command's, or that of its container's first process. It leads a process group.
+    /// The command's id, or that of its container's first process. It leads a process group.
     pub pid: Pid,
     /// Why the launch failed, if it does. It is closed once the command runs.
     pub failure: PipeReader,
@@ -28,18 +28,20 @@ pub struct Started {
     pub exit: PipeReader,
 }
 
-pub fn start(dir: &TaskDir, launch: &LaunchSpec) -> Result<Started, Failure> {
+pub fn start(dir: &TaskDir, spec: &LaunchSpec) -> Result<Started, Failure> {
     let pipe = || io::pipe().doing("make a pipe");
-    let ((output, output_end), (failure, failure_end)) = (pipe()?, pipe()?);
-    let ((checks, checks_end), (exit, exit_end)) = (pipe()?, pipe()?);
+    let (output, output_end) = pipe()?;
+    let (failure, failure_end) = pipe()?;
+    let (checks, checks_end) = pipe()?;
+    let (exit, exit_end) = pipe()?;
     let pipes = Pipes { output: output_end, failure: failure_end, checks: checks_end };
-    let pid = match &launch.place {
-        Place::Container(container) => container::start(dir, launch, container, pipes, exit_end)?,
+    let pid = match &spec.place {
+        Place::Container(container) => container::start(dir, spec, container, pipes, exit_end)?,
         Place::Host(user) => {
             let home = Home::make(dir, user.as_ref()).doing("make the task's directory")?;
             let output = pipes.output.try_clone().doing("copy a pipe")?;
-            let prepare = || command::leave_executor(launch, &output).map(|()| home.variables(user.as_ref()));
-            command::start(launch, user.as_ref(), pipes, prepare)?.0
+            let prepare = || command::leave_executor(spec, &output).map(|()| home.variables(user.as_ref()));
+            command::start(spec, user.as_ref(), pipes, prepare)?.0
         }
     };
     Ok(Started { pid, failure, output, checks, exit })

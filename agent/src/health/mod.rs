@@ -21,16 +21,17 @@ use crate::{
 };
 
 const DISK_INTERVAL: Duration = Duration::from_secs(2);
-/// A runtime that stays broken is tried less and less often, down to this.
+/// A runtime that stays broken is tried less and less often, with at most this pause in between.
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 pub struct HealthMonitor {
     host: Arc<Host>,
-    /// What the server is told: the diagnosis, unless the watchdog has worse news.
+    /// What the server is told: the latest diagnosis, unless the watchdog has found a step that hangs.
     pub health: watch::Sender<Health>,
     diagnosis: Mutex<Health>,
-    /// Held during a check. It has the time at which the last one began.
+    /// Locked during a check. It has the time at which the last one began.
     checking: tokio::sync::Mutex<Option<Instant>>,
+    /// For processes, and for containers.
     streaks: Mutex<[Streak; 2]>,
 }
 
@@ -69,7 +70,7 @@ impl HealthMonitor {
         }
     }
 
-    /// Takes in how a task ended. If that points at the machine, this returns once the health is up to date.
+    /// If the ending points at the machine, this checks the machine, and returns once the health is up to date.
     pub async fn record_ending(&self, run: &Run, runtime: Runtime, ending: Ending, message: &str) {
         let streak = usize::from(runtime == Runtime::Container);
         self.streaks()[streak].record(run, ending, message, Instant::now());
@@ -82,9 +83,9 @@ impl HealthMonitor {
         }
     }
 
-    /// Returns when the data directory has been wiped, which calls for a fresh start.
+    /// Watches the machine's health. Returns when the data directory has been wiped, which calls for a fresh start.
     pub async fn run_until_wiped(&self) {
-        // Apart from the checks, which can hang themselves.
+        // This runs apart from the checks, which can hang themselves.
         let watch_for_hangs = async {
             loop {
                 sleep(DISK_INTERVAL).await;
@@ -99,7 +100,8 @@ impl HealthMonitor {
 
     async fn check_until_wiped(&self) {
         let host = &self.host;
-        let (mut pause, mut due) = (DISK_INTERVAL, Instant::now());
+        let mut pause = DISK_INTERVAL;
+        let mut due = Instant::now();
         while probe_disk(host, |host| host.data_dir.is_wiped()).await != Some(true) {
             sleep(DISK_INTERVAL).await;
             let health = self.diagnosis().clone();
@@ -111,12 +113,13 @@ impl HealthMonitor {
                 self.check().await;
             } else if health != Health::default() && due <= Instant::now() {
                 self.check().await;
-                (due, pause) = (Instant::now() + pause, LONGEST_PAUSE.min(pause * 2));
+                due = Instant::now() + pause;
+                pause = LONGEST_PAUSE.min(pause * 2);
             }
         }
     }
 
-    /// Those who ask while one check is under way share the next.
+    /// Checks the disk and both runtimes. Callers that come while one check is under way share the next.
     pub async fn check(&self) {
         let asked = Instant::now();
         let mut last_began = self.checking.lock().await;
@@ -163,7 +166,7 @@ impl HealthMonitor {
             reasons: Chain::from(Link::new(cause, message)).under(Reason::AgentUnhealthy, ""),
             container_problem: before.container_problem.clone(),
         };
-        // Recovering takes more room than falling ill, so that the agent does not flap.
+        // Recovering takes more free space than staying healthy does, so that the agent does not flap.
         let margin = if before.reasons.is_empty() { 1 } else { 2 };
         if disk_trouble(host, margin).await.is_some() {
             host.images.evict(0).await;

@@ -7,12 +7,13 @@ use std::{
 
 use crds::Ending;
 
-/// Fewer runs than this could be at fault themselves, and must not take the agent from everyone else.
+/// How many runs have to fail in a row. Fewer could be at fault themselves, and must not take the agent from
+/// everyone else.
 const RUNS: usize = 3;
-/// Nor must one tenant, who can start any number of runs.
+/// One tenant can start any number of runs, so one namespace alone must not complete a streak.
 const RUNS_PER_NAMESPACE: usize = RUNS - 1;
-const FIRST_REST: Duration = Duration::from_secs(30);
-const LONGEST_REST: Duration = Duration::from_secs(600);
+const FIRST_COOLDOWN: Duration = Duration::from_secs(30);
+const LONGEST_COOLDOWN: Duration = Duration::from_secs(600);
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Run {
@@ -24,32 +25,36 @@ pub struct Run {
 pub struct Streak {
     /// The runs whose tasks the runtime has failed since one last ran.
     runs: BTreeSet<Run>,
-    rests: u32,
-    resting: Option<(Instant, String)>,
+    cooldowns: u32,
+    /// Until when the runtime counts as broken, and the complaint that says so.
+    cooling_down: Option<(Instant, String)>,
 }
 
 impl Streak {
     pub fn record(&mut self, run: &Run, ending: Ending, message: &str, now: Instant) {
-        let neighbours = self.runs.iter().filter(|other| other.namespace == run.namespace).count();
-        let counts = neighbours < RUNS_PER_NAMESPACE && self.complaint(now).is_none();
+        let in_namespace = self.runs.iter().filter(|other| other.namespace == run.namespace).count();
+        let counts = in_namespace < RUNS_PER_NAMESPACE && self.complaint(now).is_none();
         match ending {
             Ending::RuntimeError if counts => drop(self.runs.insert(run.clone())),
             Ending::Completed | Ending::NonZeroExit => *self = Self::default(),
             _ => {}
         }
         if self.runs.len() >= RUNS {
-            let rest = LONGEST_REST.min(FIRST_REST * 2u32.pow(self.rests.min(8)));
+            let cooldown = LONGEST_COOLDOWN.min(FIRST_COOLDOWN * 2u32.pow(self.cooldowns.min(8)));
             // The message is one tenant's, and every tenant can read the complaint.
             tracing::warn!("the last of the tasks that could not be set up: {message}");
             let complaint =
                 format!("tasks of {RUNS} Jobs in a row could not be set up; the agent's log has more");
-            *self =
-                Self { runs: BTreeSet::new(), rests: self.rests + 1, resting: Some((now + rest, complaint)) };
+            *self = Self {
+                runs: BTreeSet::new(),
+                cooldowns: self.cooldowns + 1,
+                cooling_down: Some((now + cooldown, complaint)),
+            };
         }
     }
 
     pub fn complaint(&self, now: Instant) -> Option<String> {
-        self.resting.clone().filter(|(until, _)| now < *until).map(|(_, complaint)| complaint)
+        self.cooling_down.clone().filter(|(until, _)| now < *until).map(|(_, complaint)| complaint)
     }
 }
 

@@ -21,7 +21,8 @@ use crate::{
 pub async fn run(host: &Arc<Host>, runtime: Runtime) -> Option<String> {
     let is_container = runtime == Runtime::Container;
     if let Some(withholding) = host.setting.policy.withholding(runtime) {
-        // Servers of the first release know no other way in which containers are not offered.
+        // Withheld containers are reported as a problem, since servers of the first release understand nothing
+        // else.
         return is_container.then_some(withholding);
     }
     if is_container && !Uid::effective().is_root() {
@@ -30,7 +31,7 @@ pub async fn run(host: &Arc<Host>, runtime: Runtime) -> Option<String> {
         );
     }
     let uid = Uuid::new_v4();
-    let outcome = attempt(host, uid, is_container.then(Image::default)).await;
+    let outcome = try_launch(host, uid, is_container.then(Image::default)).await;
     drop(host.run_blocking(move |host| remove_tree(&host.data_dir.trial(uid).0)).await);
     let advice = if is_container {
         " (containers need Linux 5.10, and a data directory that overlayfs can write to)"
@@ -43,14 +44,14 @@ pub async fn run(host: &Arc<Host>, runtime: Runtime) -> Option<String> {
         .map(|failure| failure.message + advice)
 }
 
-async fn attempt(host: &Arc<Host>, uid: Uuid, image: Option<Image>) -> Result<(), Failure> {
+async fn try_launch(host: &Arc<Host>, uid: Uuid, image: Option<Image>) -> Result<(), Failure> {
     let start = host.run_blocking(move |host| {
-        let (task, mut work) =
-            (Assignment { uid, name: "trial".into(), ..Assignment::default() }, Work::default());
+        let task = Assignment { uid, name: "trial".into(), ..Assignment::default() };
+        let mut work = Work::default();
         work.template.command = vec!["/dev/null/absent".into()];
-        let launch = launch::spec(&task, &work, image.as_ref(), &host.setting)?;
-        let prepared = Prepared::new(host.data_dir.trial(uid), &launch);
-        prepared.and_then(|prepared| prepared.start(&host.nursery)).doing("start an executor")
+        let spec = launch::spec(&task, &work, image.as_ref(), &host.setting)?;
+        let prepared = Prepared::new(host.data_dir.trial(uid), &spec);
+        prepared.and_then(|prepared| prepared.start(&host.fork_server)).doing("start an executor")
     });
     let executor = start.await.doing("start an executor")??;
     executor.relay_until_exit(watch::channel(None).1).await;

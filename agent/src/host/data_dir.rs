@@ -46,8 +46,8 @@ impl DataDir {
             TryLockError::WouldBlock => Error::InUse(path.into()),
             TryLockError::Error(cause) => failed(cause),
         })?;
-        // This has ext4 spread the tasks over the disk, where it would search through the inodes that earlier ones
-        // have just freed. Other file systems refuse it.
+        // With this flag ext4 spreads the tasks' directories over the disk. Without it, it searches through the
+        // inodes that earlier tasks have just freed, which is slow. Other file systems refuse the flag.
         let _ = ioctl_getflags(&lock).and_then(|flags| ioctl_setflags(&lock, flags | IFlags::TOPDIR));
         match identity(&path.join("agent.json"))? {
             Identity { format, .. } if format > FORMAT => {

@@ -21,18 +21,18 @@ use crate::{
 };
 
 /// More launches or removals at once than this only add threads that wait for each other.
-const CONCURRENT_CHORES: usize = 4;
+const CONCURRENT_BLOCKING_CALLS: usize = 4;
 
 pub struct Host {
     pub data_dir: DataDir,
     pub setting: Setting,
     pub images: Images,
     pub watchdog: Watchdog,
-    pub nursery: ForkClient,
-    /// For containers, whose images are not trusted.
-    pub sealed_nursery: ForkClient,
+    pub fork_server: ForkClient,
+    /// For containers, whose images are not trusted. It runs from a sealed copy of the binary.
+    pub sealed_fork_server: ForkClient,
     pub slots: Slots,
-    chores: Arc<Semaphore>,
+    blocking_calls: Arc<Semaphore>,
 }
 
 impl Host {
@@ -42,22 +42,23 @@ impl Host {
             setting,
             images,
             watchdog: Watchdog::default(),
-            nursery: ForkClient::new(|| Ok(binary::OWN.into())),
-            sealed_nursery: ForkClient::new(binary::sealed),
+            fork_server: ForkClient::new(|| Ok(binary::OWN.into())),
+            sealed_fork_server: ForkClient::new(binary::sealed),
             slots: Slots::within_limit(),
-            chores: Semaphore::new(CONCURRENT_CHORES).into(),
+            blocking_calls: Semaphore::new(CONCURRENT_BLOCKING_CALLS).into(),
         })
     }
 
-    /// Does brief work that blocks, in its turn. Once begun, it goes on even if nobody waits for it.
+    /// Does brief work that blocks, on another thread, a few at a time. Once begun, it goes on even if nobody waits
+    /// for it.
     pub async fn run_blocking<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce(&Self) -> T + Send + 'static,
     ) -> io::Result<T> {
-        let turn = self.chores.clone().acquire_owned().await;
+        let permit = self.blocking_calls.clone().acquire_owned().await;
         let host = self.clone();
         let outcome = spawn_blocking(move || {
-            let _turn = turn;
+            let _permit = permit;
             let _waiting = host.watchdog.begin(Wait::Disk, None);
             work(&host)
         });

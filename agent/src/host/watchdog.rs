@@ -27,7 +27,7 @@ pub enum Wait {
 }
 
 impl Wait {
-    /// Every namespace can read this, so it names no task.
+    /// Every namespace can read the complaint, so it names no task.
     pub fn complaint(self) -> Link {
         let limit = crds::Duration::from(OVERDUE_AFTER);
         let stuck = |message: String| Link::new(Reason::Stuck, message);

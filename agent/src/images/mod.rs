@@ -36,6 +36,7 @@ use crate::contract::{
     inputs,
 };
 
+/// An image, and the guard that keeps its layers on disk.
 pub type HeldImage = (Arc<Image>, Arc<LayerGuard>);
 
 pub struct Images {
@@ -50,37 +51,44 @@ pub struct Images {
 
 impl Images {
     pub fn open(root: PathBuf, registries: Registries) -> io::Result<Self> {
-        let (http, throttles, resolutions, pulls) = Default::default();
-        Ok(Self { store: ImageStore::open(root)?, registries, http, throttles, resolutions, pulls })
+        Ok(Self {
+            store: ImageStore::open(root)?,
+            registries,
+            http: OnceLock::new(),
+            throttles: Arc::default(),
+            resolutions: InFlight::default(),
+            pulls: InFlight::default(),
+        })
     }
 
     pub fn layers_dir(&self) -> PathBuf {
         self.store.layers()
     }
 
-    /// For a container that an earlier agent process started.
+    /// Keeps the layers of a container that an earlier agent process started.
     pub fn hold(&self, layers: Vec<String>) -> Arc<LayerGuard> {
         self.store.hold(layers).into()
     }
 
     /// The digest that the run's image stands for now.
     pub async fn resolve(&self, work: &Work, image: &str) -> Result<String, Failure> {
-        let client = self.client(work, image.parse().map_err(unnamed)?)?;
+        let client = self.client(work, image.parse().map_err(invalid_name)?)?;
         let digest = self.resolutions.share(&work.id, resolve(self.store.clone(), client).boxed()).await;
         digest.map(|digest| digest.as_str().into()).map_err(about(image))
     }
 
-    /// At once, if it is on disk.
+    /// The image, if it is on disk. No registry is asked.
     pub fn find(&self, image: &str, digest: &str) -> Option<HeldImage> {
         let (image, guard) = self.store.find(&record_id(&image.parse().ok()?, digest))?;
         Some((image, guard.into()))
     }
 
     pub async fn pull(&self, work: &Work, image: &str, digest: &str) -> Result<HeldImage, Failure> {
-        let name = image.parse().map_err(unnamed)?;
-        let (id, store) = (record_id(&name, digest), self.store.clone());
+        let name = image.parse().map_err(invalid_name)?;
+        let id = record_id(&name, digest);
+        let store = self.store.clone();
         let client = self.client(work, name)?;
-        let digest = digest.to_owned().try_into().map_err(unnamed)?;
+        let digest = digest.to_owned().try_into().map_err(invalid_name)?;
         tracing::debug!(image, "pulling");
         let pull = async move {
             pull::pull(&store, &client, &digest, &id).await.map(|(image, guard)| (image, guard.into()))
@@ -125,8 +133,8 @@ impl Images {
     }
 }
 
-/// The registry has the last word on who may use an image. While it is down, what it said before stands for an
-/// image that is named by its digest and is on disk.
+/// The registry decides who may use an image. While it is down, its earlier answer stands for an image that is
+/// named by its digest and is on disk.
 async fn resolve(store: Arc<ImageStore>, client: RepositoryClient) -> Result<Digest, Failure> {
     let RepositoryClient { name, requester, .. } = &client;
     let failure = match registry::resolve(&client).await {
@@ -146,7 +154,7 @@ async fn resolve(store: Arc<ImageStore>, client: RepositoryClient) -> Result<Dig
             let anonymous = registry::requester(name, &[]);
             if store.is_granted(&id, requester) || store.is_granted(&id, &anonymous) {
                 tracing::info!(image = %name, "using the image on disk, since {}", failure.message);
-                return digest.clone().try_into().map_err(unnamed);
+                return digest.clone().try_into().map_err(invalid_name);
             }
         }
         _ => {}
@@ -154,12 +162,12 @@ async fn resolve(store: Arc<ImageStore>, client: RepositoryClient) -> Result<Dig
     Err(failure)
 }
 
-/// With the repository in it, having an image from one registry gives no access to it from another.
+/// The id includes the repository, so that having an image from one gives no access to it from another.
 fn record_id(name: &ImageName, digest: &str) -> String {
     short_id(&format!("{}/{}@{digest}", name.registry, name.repository))
 }
 
-fn unnamed(problem: impl ToString) -> Failure {
+fn invalid_name(problem: impl ToString) -> Failure {
     Failure::invalid(problem.to_string())
 }
 

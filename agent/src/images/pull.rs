@@ -29,7 +29,7 @@ struct Wanted {
     id: String,
     blob: Descriptor,
     /// Held if this registry has yet to send the layer, so that other pulls from it wait for this one.
-    turn: Option<OwnedMutexGuard<()>>,
+    lock: Option<OwnedMutexGuard<()>>,
 }
 
 pub async fn pull(
@@ -43,12 +43,12 @@ pub async fn pull(
     let guard = store.hold(image.layers.clone());
     let source = &from.name.registry;
 
-    // Turns are taken lowest first, so pulls that share layers wait for each other and never in a circle.
+    // Layers are locked lowest first, so pulls that share layers wait for each other and never deadlock.
     let mut wanted = Vec::new();
     for (position, (id, blob)) in image.layers.iter().cloned().zip(blobs).enumerate() {
-        let turn = store.turn_at(source, &id).lock_owned().await;
-        let turn = (!store.has_layer_from(source, &id)).then_some(turn);
-        wanted.push(Wanted { position, id, blob, turn });
+        let lock = store.fetch_lock(source, &id).lock_owned().await;
+        let lock = (!store.has_layer_from(source, &id)).then_some(lock);
+        wanted.push(Wanted { position, id, blob, lock });
     }
 
     // Each layer is unpacked as soon as those beneath it are, so it stays whatever becomes of those above.
@@ -70,9 +70,11 @@ pub async fn pull(
             let Some((layer, download)) = fetched? else { continue };
             // The work goes on if this future is dropped, so it holds all that it relies on.
             let guard = store.hold(image.layers.clone());
-            let (store, image, source) = (store.clone(), image.clone(), source.clone());
+            let store = store.clone();
+            let image = image.clone();
+            let source = source.clone();
             let work = spawn_blocking(move || {
-                let _held = (layer.turn, guard);
+                let _held = (layer.lock, guard);
                 unpack_into(&store, download, &layer.id, &image.layers[..layer.position])?;
                 store.add_source(&source, &layer.id).doing("store a layer")
             });
@@ -88,7 +90,7 @@ pub async fn pull(
     Ok((image, guard))
 }
 
-/// The configuration and the layers.
+/// The configuration and the layers of the image that is for this machine.
 async fn for_this_machine(
     from: &RepositoryClient,
     digest: &Digest,
@@ -112,10 +114,11 @@ async fn fetch(
     from: &RepositoryClient,
     layer: Wanted,
 ) -> Result<Option<(Wanted, Download)>, Failure> {
-    if layer.turn.is_none() && registry::offers(from, &layer.blob.digest).await? {
+    if layer.lock.is_none() && registry::has_blob(from, &layer.blob.digest).await? {
         return Ok(None);
     }
-    // With the repository in the key, no other can finish this download by supplying only its end.
+    // The key includes the repository, so that no other repository can finish this download by supplying only its
+    // end.
     let key = format!("{}/{} {}", from.name.registry, from.name.repository, layer.id);
     let download = store.downloads.take(key, &layer.blob.digest, &store.partial()).doing("store a layer")?;
     let download = registry::complete(from, &layer.blob, download).await?;

@@ -21,7 +21,7 @@ pub struct Account {
     pub user: User,
     /// The number, if the host has no name for it.
     pub name: String,
-    /// Only one that the user owns. Those of `nobody` and of daemons are absent or shared.
+    /// The home directory, if the user owns it. Those of `nobody` and of daemons are absent or shared.
     pub home: Option<String>,
 }
 
@@ -33,7 +33,8 @@ impl Account {
             .map_or_else(|| unistd::User::from_name(name), |uid| unistd::User::from_uid(Uid::from_raw(uid)));
         let Some(known) = found(known)? else { return Ok(number.map(Self::unknown)) };
         let groups = unistd::getgrouplist(&CString::new(&*known.name)?, known.gid)?;
-        let (uid, gid) = (known.uid.as_raw(), known.gid.as_raw());
+        let uid = known.uid.as_raw();
+        let gid = known.gid.as_raw();
         Ok(Some(Self {
             user: User { uid, gid, groups: groups.into_iter().map(Gid::as_raw).collect() },
             name: known.name,
@@ -63,7 +64,7 @@ pub struct HostUsers {
     default: Account,
     /// Whether the default is the agent's own user, whose rights a task then keeps as they are.
     is_default_own: bool,
-    /// Each as the operator named it.
+    /// The users that a task may ask for, each with the name that the operator gave.
     allowed: Vec<(String, Account)>,
 }
 

@@ -1,4 +1,4 @@
-//! Works out exactly what an executor is to run.
+//! Turns an assignment into a launch spec, within what the agent's operator allows.
 
 mod host_user;
 mod policy;
@@ -29,7 +29,7 @@ use crate::{
     linux::cgroup::{Cgroup, Limits},
 };
 
-/// A message has to have room left for what happened.
+/// A program's name is cut to this length, so that a message can still say what happened to it.
 const MAX_NAME_CHARS: usize = 200;
 
 /// The files of each device, by resource and id.
@@ -38,14 +38,17 @@ pub type Devices = BTreeMap<String, BTreeMap<String, Vec<PathBuf>>>;
 /// What is the same for all of an agent's tasks.
 pub struct Setting {
     pub agent: String,
-    /// How others reach this machine, and how it reaches itself.
+    /// How other machines reach this one.
     pub address: String,
+    /// How the agent reaches its own tasks, as for a health check.
     pub local_ip: IpAddr,
     pub boot_id: Uuid,
+    /// The `PATH` of a task that has no image.
     pub path: String,
     pub policy: Policy,
     pub devices: Devices,
     pub max_processes: u32,
+    /// The image store's directory of layers.
     pub layers: PathBuf,
     pub cgroup: Cgroup,
     /// Tells this agent's cgroups from those of others on the machine.

@@ -19,7 +19,7 @@ pub struct Policy {
 }
 
 impl Policy {
-    /// What the controller places by.
+    /// What the agent tells the server, so that no task is placed here that would be declined.
     pub fn abilities(&self) -> Abilities {
         let paths = self.host_paths.iter().flat_map(|it| [&it.given, &it.real]);
         let paths: BTreeSet<_> = paths.map(|path| path.to_string_lossy().into_owned()).collect();

@@ -30,7 +30,7 @@ impl Variables {
         {
             variables.take_from(work, reference, |key| format!("{}{key}", source.prefix))?;
         }
-        variables.values.extend(ours(task, setting));
+        variables.values.extend(muster_variables(task, setting));
         for variable in &work.template.env {
             if let Some(reference) = variable.reference() {
                 variables.take_from(work, reference, |_| variable.name.clone())?;
@@ -64,7 +64,7 @@ impl Variables {
         Ok(())
     }
 
-    /// Gives a variable its value, unless the task has.
+    /// Gives a variable its value, unless the task has set it.
     pub fn fill_in(&mut self, name: &str, value: Option<String>) {
         if let Some(value) = value {
             self.values.entry(name.into()).or_insert(value);
@@ -76,7 +76,7 @@ impl Variables {
     }
 }
 
-fn ours(task: &Assignment, setting: &Setting) -> impl Iterator<Item = (String, String)> {
+fn muster_variables(task: &Assignment, setting: &Setting) -> impl Iterator<Item = (String, String)> {
     let always = [
         ("JOB", task.job.clone()),
         ("NAMESPACE", task.namespace.clone()),

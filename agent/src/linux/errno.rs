@@ -20,7 +20,7 @@ pub fn is_disk_fault(error: &io::Error) -> bool {
         || matches!(errno(error), Some(Errno::EDQUOT | Errno::EIO | Errno::EUCLEAN))
 }
 
-/// Without `(os error 2)`.
+/// The error's text, without `(os error 2)`.
 pub fn brief(error: &io::Error) -> String {
     errno(error).map_or_else(|| error.to_string(), |errno| errno.desc().to_lowercase())
 }

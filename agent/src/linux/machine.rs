@@ -23,7 +23,7 @@ pub fn boot_id() -> io::Result<Uuid> {
     std::fs::read_to_string("/proc/sys/kernel/random/boot_id")?.trim().parse().map_err(io::Error::other)
 }
 
-/// Its cores, its memory, and the size of the file system that holds the data directory.
+/// The machine's cores, its memory, and the size of the file system that holds the data directory.
 pub fn offer(data_dir: &Path) -> io::Result<Resources> {
     let round_down = |bytes: u64, unit: u64| bytes / unit * unit;
     let disk = disk::size(data_dir)?;

@@ -12,7 +12,7 @@ use nix::mount::{self, MsFlags};
 
 /// The directory in a scratch directory that takes what is written.
 pub const UPPER: &str = "files";
-/// Their names have to fit in one page of mount options.
+/// The layers' names have to fit in one page of mount options.
 pub const MAX_LAYERS: usize = 128;
 
 /// For the caller's new mount namespace, whose mounts would otherwise spread to the host's.
@@ -31,7 +31,8 @@ pub fn mount(layers_dir: &Path, lowest_first: &[String], scratch: &Path) -> io::
     let here = format!("/proc/self/fd/{}", handle.as_raw_fd());
     env::set_current_dir(layers_dir)?;
     let lower: Vec<_> = lowest_first.iter().rev().cloned().chain([format!("{here}/empty")]).collect();
-    // `volatile` spares each unmount a sync of the whole disk. The rest keeps an upper fit to be a lower.
+    // `volatile` spares each unmount a sync of the whole disk. With `index` and `metacopy` off, the upper directory
+    // can later serve as a layer.
     let options = format!(
         "lowerdir={},upperdir={here}/{UPPER},workdir={here}/overlay,volatile,index=off,metacopy=off",
         lower.join(":")

@@ -57,17 +57,17 @@ pub fn stats(processes: impl Iterator<Item = ProcResult<procfs::process::Process
     Ok(stats)
 }
 
-pub fn everyone() -> io::Result<Vec<Stat>> {
+pub fn list_all() -> io::Result<Vec<Stat>> {
     stats(all_processes().map_err(io::Error::other)?)
 }
 
-pub fn members(cgroup: &Cgroup) -> io::Result<Vec<Stat>> {
-    stats(cgroup.members()?.into_iter().map(procfs::process::Process::new))
+pub fn in_cgroup(cgroup: &Cgroup) -> io::Result<Vec<Stat>> {
+    stats(cgroup.pids()?.into_iter().map(procfs::process::Process::new))
 }
 
 pub fn descendants() -> io::Result<Vec<Stat>> {
     let mut children = BTreeMap::<_, Vec<_>>::new();
-    for process in everyone()? {
+    for process in list_all()? {
         children.entry(process.ppid).or_default().push(process);
     }
     let mut found = children.remove(&Pid::this().as_raw()).unwrap_or_default();
@@ -84,7 +84,7 @@ pub fn is_alive(process: &Stat) -> bool {
     !matches!(process.state, 'Z' | 'X') || process.num_threads > 1
 }
 
-/// Returns those that are alive, and that this user may kill.
+/// Sends SIGKILL. Returns the processes that were alive, and that this user may kill.
 pub fn kill_each(processes: &[Stat]) -> BTreeSet<Process> {
     let alive = processes.iter().filter(|process| is_alive(process));
     alive.filter(|process| kill(Pid::from_raw(process.pid), SIGKILL).is_ok()).map(Process::of).collect()
@@ -99,7 +99,9 @@ pub fn persist(mut round: impl FnMut() -> io::Result<Outcome>) -> Outcome {
         match round() {
             Ok(Outcome::Gone) => return Outcome::Gone,
             Ok(Outcome::Survivors(left)) if !left.is_subset(&killed) => {
-                (killed, since, pause) = (left, Instant::now(), FIRST_PAUSE);
+                killed = left;
+                since = Instant::now();
+                pause = FIRST_PAUSE;
             }
             Ok(survivors) if since.elapsed() >= KILL_TIMEOUT => return survivors,
             // Processes that cannot be listed are not gone.

@@ -37,20 +37,20 @@ const READINESS_INTERVAL: Duration = Duration::from_millis(200);
 pub struct Prepared {
     executor: ExecutorHandle,
     orders: File,
-    instructions: File,
-    is_plain: bool,
+    spec_file: File,
+    can_share_executor: bool,
 }
 
 impl Prepared {
-    pub fn new(dir: TaskDir, launch: &LaunchSpec) -> io::Result<Self> {
+    pub fn new(dir: TaskDir, spec: &LaunchSpec) -> io::Result<Self> {
         // Creating the directory fails if it exists, so no attempt is started twice.
         create_passable(&dir.0)?;
-        if let Place::Container(container) = &launch.place {
+        if let Place::Container(container) = &spec.place {
             fs::write(dir.layers(), container.layers.join("\n"))?;
         }
-        let mut instructions = File::from(memfd_create("launch", MemfdFlags::CLOEXEC)?);
-        instructions.write_all(&serde_json::to_vec(launch)?)?;
-        instructions.rewind()?;
+        let mut spec_file = File::from(memfd_create("launch", MemfdFlags::CLOEXEC)?);
+        spec_file.write_all(&serde_json::to_vec(spec)?)?;
+        spec_file.rewind()?;
         mkfifo(&dir.control(), Mode::S_IRUSR | Mode::S_IWUSR)?;
         // Opened for writing too, so that the executor sees no end of file when the agent goes.
         let orders = File::options().read(true).write(true).open(dir.control())?;
@@ -58,32 +58,33 @@ impl Prepared {
         Ok(Self {
             executor: ExecutorHandle { dir, control },
             orders,
-            instructions,
-            is_plain: launch.is_plain(),
+            spec_file,
+            can_share_executor: spec.can_share_executor(),
         })
     }
 
-    pub fn start(self, nursery: &ForkClient) -> io::Result<ExecutorHandle> {
-        nursery.request(&self.executor.dir, &self.orders, &self.instructions, self.is_plain)?;
+    pub fn start(self, fork_server: &ForkClient) -> io::Result<ExecutorHandle> {
+        fork_server.request(&self.executor.dir, &self.orders, &self.spec_file, self.can_share_executor)?;
         Ok(self.executor)
     }
 }
 
 pub struct ExecutorHandle {
     dir: TaskDir,
-    /// `None` if it is done with the task already.
+    /// The control pipe. `None` if the executor is done with the task already.
     control: Option<pipe::Sender>,
 }
 
 pub struct Conclusion {
     pub started_at: Option<Time>,
     pub end: End,
-    /// What has been sent SIGKILL, and is still there.
+    /// The processes that have been sent SIGKILL, and are still there.
     pub unkillable: Option<Orphans>,
 }
 
 impl ExecutorHandle {
-    /// `None` if an earlier agent process is known to have been stopped before anything could run.
+    /// Takes over from an earlier agent process. `None` if that is known to have been stopped before anything could
+    /// run.
     pub fn adopt(dir: TaskDir) -> io::Result<Option<Self>> {
         let control = open_control(&dir)?;
         let is_unused = control.is_none()
@@ -103,7 +104,7 @@ impl ExecutorHandle {
         self.control.is_some()
     }
 
-    /// The layers that its container is made of, while it runs.
+    /// The layers that the task's container is made of, while it runs.
     pub fn layers(&self) -> io::Result<Vec<String>> {
         match self.has_task().then(|| fs::read_to_string(self.dir.layers())) {
             Some(Ok(list)) => Ok(list.lines().map(Into::into).collect()),
@@ -160,7 +161,8 @@ impl ExecutorHandle {
         }
     }
 
-    /// Tells when the task started and why it is not ready, if it is not: now, and whenever that changes.
+    /// Calls `tell` with the task's start and, while the task is not ready, the reason. It does so at once, and
+    /// whenever the reason changes.
     pub async fn follow<F: Future>(
         &self,
         start: Start,
@@ -185,8 +187,8 @@ impl ExecutorHandle {
         }
     }
 
-    /// Finds out how the task ended. This blocks until none of its processes can run again. `cgroup` is where
-    /// they are if the journal does not say.
+    /// Finds out how the task ended. This blocks until none of its processes can run again. `cgroup` is where to
+    /// look for them if the journal names none.
     pub fn conclude(self, boot_id: Uuid, cgroup: Cgroup) -> Conclusion {
         drop(self.control);
         let mut orphans = Orphans { cgroup, ..Orphans::default() };
@@ -198,10 +200,10 @@ impl ExecutorHandle {
                 return Conclusion { started_at: None, end, unkillable };
             }
         };
-        let is_this_boot = journal.claim.as_ref().is_none_or(|claim| claim.boot_id == boot_id);
-        if let Some(claim) = &journal.claim {
-            orphans.cgroup = claim.cgroup.clone();
-            orphans.session = Some(Process { pid: claim.pid, start_time: claim.start_time });
+        let is_this_boot = journal.start_marker.as_ref().is_none_or(|marker| marker.boot_id == boot_id);
+        if let Some(marker) = &journal.start_marker {
+            orphans.cgroup = marker.cgroup.clone();
+            orphans.session = Some(Process { pid: marker.pid, start_time: marker.start_time });
         }
         let is_gone = match journal.survivors {
             _ if !is_this_boot => true,
@@ -216,7 +218,7 @@ impl ExecutorHandle {
         let end = match journal.end {
             Some(end) => end,
             None if journal.is_damaged => unknown_ending("is damaged"),
-            None if journal.claim.is_some() => crashed("the task's executor died"),
+            None if journal.start_marker.is_some() => crashed("the task's executor died"),
             None if self.dir.0.try_exists().is_ok_and(|exists| !exists) => {
                 crashed("the task's directory has disappeared")
             }

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, io};
 
 use crate::linux::{
     cgroup::Cgroup,
-    processes::{Outcome, Process, everyone, kill_each, members, persist, stats},
+    processes::{Outcome, Process, in_cgroup, kill_each, list_all, persist, stats},
 };
 
 /// The ways in which the task's processes can still be found.
@@ -25,15 +25,17 @@ impl Orphans {
 
     pub fn kill_once(&self) -> io::Result<Outcome> {
         if !self.cgroup.try_destroy() {
-            return Ok(Outcome::Survivors(kill_each(&members(&self.cgroup)?)));
+            return Ok(Outcome::Survivors(kill_each(&in_cgroup(&self.cgroup)?)));
         }
         let mut left = stats(self.survivors.iter().map(|it| procfs::process::Process::new(it.pid)))?;
         left.retain(|process| self.survivors.contains(&Process::of(process)));
-        // A cgroup is exact, whereas the session's id may have gone to a daemon whose first process has exited.
+        // The session is used only without a cgroup, since its id may have gone to a daemon whose first process has
+        // exited.
         if let Some(leader) = self.session.filter(|_| self.cgroup.directories.is_empty()) {
-            let mut session = everyone()?;
+            let mut session = list_all()?;
             session.retain(|process| process.session == leader.pid);
-            // An id is not reused while a session has it, so a new leader means that none of ours is left.
+            // A pid is not reused while a session has it as its id. So a new leader means that none of the task's
+            // processes is left.
             if !session.iter().any(|it| it.pid == leader.pid && it.starttime != leader.start_time) {
                 left.extend(session);
             }
@@ -58,7 +60,7 @@ mod tests {
         let survives = |cgroup| {
             let session = Some(Process { pid, start_time: 0 });
             assert_eq!(Orphans { cgroup, session, ..Orphans::default() }.kill(), Outcome::Gone);
-            everyone().unwrap().iter().any(|it| it.session == pid && is_alive(it))
+            list_all().unwrap().iter().any(|it| it.session == pid && is_alive(it))
         };
         let gone = tempfile::tempdir().unwrap().path().into();
         assert!(survives(Cgroup { is_v2: false, directories: [(Controller::Pids, gone)].into() }));

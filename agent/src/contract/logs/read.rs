@@ -20,7 +20,7 @@ pub fn read(dir: &TaskDir, from: LogStart) -> io::Result<Answer> {
         }
         other => other?,
     };
-    // Asked last, because the mark appears before the segments go.
+    // This is checked last, because `drop_all` makes the mark before the segments go.
     if dir.log_dropped().try_exists()? {
         return Ok(Answer::Failed("the output was dropped to stay within --log-budget".into()));
     }
@@ -50,7 +50,8 @@ pub fn size(dir: &TaskDir) -> io::Result<u64> {
     Ok(end_of(dir)?.min(KEPT_BYTES + SEGMENT_BYTES))
 }
 
-/// One segment becomes the mark that says so, since a full disk may have no room for a new file.
+/// Deletes the output. One segment is renamed to be the mark that says so, since a full disk may not take a new
+/// file.
 pub fn drop_all(dir: &TaskDir) -> io::Result<()> {
     let segments = dir.log_segments()?;
     let Some((mark, others)) = segments.split_first() else { return Ok(()) };
@@ -59,7 +60,7 @@ pub fn drop_all(dir: &TaskDir) -> io::Result<()> {
     others.iter().try_for_each(|index| fs::remove_file(dir.log_segment(*index)))
 }
 
-/// 0 for a task that has no directory.
+/// The offset at which the segments end, which is 0 for a task that has no directory.
 fn end_of(dir: &TaskDir) -> io::Result<u64> {
     let last = match dir.log_segments() {
         Err(error) if error.kind() == ErrorKind::NotFound => None,

@@ -22,7 +22,7 @@ pub struct Writer {
     segment: Option<File>,
     written: u64,
     is_mid_line: bool,
-    /// What has to be said before any more output.
+    /// Notes about gaps, which have to be written before any more output.
     notes: Vec<u8>,
     /// The bytes that are missing since the present gap began. 0 if there is none.
     dropped: u64,
@@ -53,7 +53,7 @@ impl Writer {
         (self.gaps <= MAX_GAPS).then(|| self.unwritten())
     }
 
-    /// Returns a note for the journal, if the log cannot take all that is left to say.
+    /// Returns a note for the journal, if the log cannot take the remaining notes itself.
     pub fn finish(&mut self) -> Option<Unwritten> {
         if self.dropped > 0 {
             self.close_gap();
@@ -83,8 +83,8 @@ impl Writer {
     /// Leaves in `data` what could not be written.
     fn write(&mut self, data: &mut &[u8]) -> io::Result<()> {
         while !data.is_empty() {
-            let room = (SEGMENT_BYTES - self.written % SEGMENT_BYTES) as usize;
-            let length = self.segment()?.write(&data[..data.len().min(room)])?;
+            let left_in_segment = (SEGMENT_BYTES - self.written % SEGMENT_BYTES) as usize;
+            let length = self.segment()?.write(&data[..data.len().min(left_in_segment)])?;
             let (written, rest) = data.split_at(length);
             self.is_mid_line = *written.last().ok_or(ErrorKind::WriteZero)? != b'\n';
             self.written += length as u64;

@@ -37,12 +37,13 @@ const REAP_INTERVAL: Duration = Duration::from_millis(5);
 
 pub fn prepare() -> Result<(), Failure> {
     prctl::set_name(CHECKER_NAME).doing("name the health checker")?;
-    // It never calls exec, so the task must not be able to look into it.
+    // The checker never calls exec, and so keeps the executor's memory, which the task must not be able to read.
     prctl::set_dumpable(false).doing("hide the health checker")
 }
 
 pub fn run(check: &Check, env: &BTreeMap<String, String>, mut results: PipeWriter) -> ! {
-    let (born, mut has_passed) = (Instant::now(), false);
+    let started = Instant::now();
+    let mut has_passed = false;
     loop {
         let began = Instant::now();
         let complaint = match &check.probe {
@@ -63,16 +64,16 @@ pub fn run(check: &Check, env: &BTreeMap<String, String>, mut results: PipeWrite
         if results.write_all(line.as_bytes()).is_err() {
             process::exit(0);
         }
-        let is_starting = !has_passed && born.elapsed() < check.start_period;
+        let is_starting = !has_passed && started.elapsed() < check.start_period;
         let interval = if is_starting { check.interval.min(EAGER_INTERVAL) } else { check.interval };
         thread::sleep(interval.saturating_sub(began.elapsed()));
     }
 }
 
 /// Returns the status. An HTTP library would bring threads and a resolver into the task's container.
-fn get(address: SocketAddr, path: &str, patience: Duration) -> io::Result<u16> {
-    let mut stream = TcpStream::connect_timeout(&address, patience)?;
-    stream.set_read_timeout(Some(patience))?;
+fn get(address: SocketAddr, path: &str, timeout: Duration) -> io::Result<u16> {
+    let mut stream = TcpStream::connect_timeout(&address, timeout)?;
+    stream.set_read_timeout(Some(timeout))?;
     stream.write_all(
         format!("GET {path} HTTP/1.1\r\nHost: {address}\r\nConnection: close\r\n\r\n").as_bytes(),
     )?;
@@ -87,7 +88,7 @@ fn get(address: SocketAddr, path: &str, patience: Duration) -> io::Result<u16> {
 fn try_command(
     command: &Command,
     env: &BTreeMap<String, String>,
-    patience: Duration,
+    timeout: Duration,
 ) -> Result<Option<String>, Failure> {
     let (mut failure, failure_end) = io::pipe().doing("make a pipe")?;
     let Some(child) = sys::fork().doing("start a process")? else {
@@ -96,7 +97,8 @@ fn try_command(
     drop(failure_end);
     let mut complaint = Vec::new();
     drop(failure.read_to_end(&mut complaint));
-    let (deadline, name) = (Instant::now() + patience, &command.name);
+    let deadline = Instant::now() + timeout;
+    let name = &command.name;
     let outcome = loop {
         match exit::reap(child).doing("wait for the check")? {
             Some(Exit::Code(0)) => break None,

@@ -42,8 +42,8 @@ pub fn exec(Command { argv, name }: &Command, env: &BTreeMap<String, String>) ->
         .map_err(|errno| classify(name, &program, errno))
 }
 
-/// `execvp` would do this, but it reports a missing program as "permission denied" whenever the user
-/// cannot search one of the directories, and it hands any file that is no program to a shell.
+/// Searches `PATH`. `execvp` would do this, but it reports a missing program as "permission denied" whenever the
+/// user cannot search one of the directories, and it hands any file that is no program to a shell.
 fn find(word: &str, path: &str) -> io::Result<Option<PathBuf>> {
     if word.contains('/') {
         return Ok(Some(word.into()));
@@ -62,7 +62,7 @@ fn find(word: &str, path: &str) -> io::Result<Option<PathBuf>> {
     breakage.map_or(Ok(not_executable), Err)
 }
 
-/// The program may well be there.
+/// After such an error the program may well be there, so the task is not to blame.
 fn is_broken_mount(error: &io::Error) -> bool {
     let errno = error.raw_os_error().map(Errno::from_raw);
     matches!(
@@ -98,7 +98,7 @@ fn classify(name: &str, program: &Path, errno: Errno) -> Failure {
     Failure::new(ending, message)
 }
 
-/// The loader reads only the start of a program.
+/// Reads only the start of the program, as the kernel's loader does.
 fn is_readable(program: &Path) -> bool {
     File::open(program).and_then(|file| io::copy(&mut file.take(1 << 20), &mut io::sink())).is_ok()
 }

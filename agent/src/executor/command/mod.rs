@@ -19,7 +19,7 @@ use nix::{
 use super::{
     process::{
         inherited,
-        setup_failure::{complain, give_up},
+        setup_failure::{give_up, report_failure},
         user::become_user,
     },
     sys,
@@ -39,31 +39,31 @@ pub struct Pipes {
     pub checks: PipeWriter,
 }
 
-/// Takes on the task's settings and streams. That lets go of the control pipe and of the socket for offering
-/// spares, which only the executor may hold.
-pub fn leave_executor(launch: &LaunchSpec, output: &PipeWriter) -> Result<(), Failure> {
+/// Gives this child of the executor the task's settings, cgroup and streams. That closes the control pipe and the
+/// socket for spares, which only the executor may hold.
+pub fn leave_executor(spec: &LaunchSpec, output: &PipeWriter) -> Result<(), Failure> {
     // Standard error is /dev/null until now.
     let redirected = unistd::dup2_stdin(io::stderr()).and_then(|()| unistd::dup2_stdout(output));
     redirected.and_then(|()| unistd::dup2_stderr(output)).doing("connect the task's output")?;
     inherited::reset();
     // This fails only if the score is higher already.
     drop(fs::write("/proc/self/oom_score_adj", OOM_SCORE_ADJUSTMENT));
-    launch.cgroup.join().doing("enter the task's cgroup")
+    spec.cgroup.join().doing("enter the task's cgroup")
 }
 
 /// Starts the command, and the process that checks its health. Each first calls `prepare`, which returns the
-/// variables that it has unless it sets them. Every failure is told on its pipe, of which there must be no other
-/// copy: the checker would hold that open for ever.
+/// defaults for the task's variables. Every failure is written to the `failure` pipe, of which the caller must keep
+/// no copy: the checker would hold that open for ever.
 ///
 /// Nothing of the task's runs until the pipe that is returned is dropped and the checker is ready, and no check
 /// runs before the command. So a task cannot make its own launch fail or hang, and have the machine blamed.
 pub fn start(
-    launch: &LaunchSpec,
+    spec: &LaunchSpec,
     user: Option<&User>,
     Pipes { output, failure, checks }: Pipes,
     prepare: impl Fn() -> Result<BTreeMap<String, String>, Failure>,
 ) -> Result<(Pid, PipeWriter), Failure> {
-    let tell = |error: &Failure| complain(&failure, error);
+    let tell = |error: &Failure| report_failure(&failure, error);
     let fork = || sys::fork().doing("start a process").inspect_err(tell);
     let pipe = || io::pipe().doing("make a pipe").inspect_err(tell);
     let enter = || {
@@ -71,21 +71,21 @@ pub fn start(
         fchown(&output, user.map(|user| user.uid), None).doing("hand the output over")?;
         unistd::setpgid(Pid::from_raw(0), Pid::from_raw(0)).doing("start a process group")?;
         let mut env = prepare()?;
-        env.extend(launch.env.clone());
-        if launch.no_new_privileges {
+        env.extend(spec.env.clone());
+        if spec.no_new_privileges {
             prctl::set_no_new_privs().doing("renounce new privileges")?;
         }
         user.map_or(Ok(()), become_user).doing("become the task's user")?;
         let enter_directory =
             |path: &String| env::set_current_dir(path).doing_as_asked(&format!("enter {path:?}"));
-        launch.working_dir.iter().try_for_each(enter_directory).map(|()| env)
+        spec.working_dir.iter().try_for_each(enter_directory).map(|()| env)
     };
     let (all_ready, preparing) = pipe()?;
-    let check = launch.check.as_ref().map(|check| pipe().map(|ends| (check, ends))).transpose()?;
+    let check = spec.check.as_ref().map(|check| pipe().map(|ends| (check, ends))).transpose()?;
     let Some(main) = fork()? else {
         drop(preparing);
-        let env = enter().inspect(|_| await_close(all_ready));
-        give_up(&failure, env.and_then(|env| exec::exec(&launch.command, &env)))
+        let env = enter().inspect(|_| wait_for_close(all_ready));
+        give_up(&failure, env.and_then(|env| exec::exec(&spec.command, &env)))
     };
     if let Some((check, (command_runs, starting))) = check
         && fork()?.is_none()
@@ -93,12 +93,12 @@ pub fn start(
         let env = enter().and_then(|env| checker::prepare().map(|()| env));
         let env = env.unwrap_or_else(|error| give_up(&failure, Err(error)));
         drop((failure, preparing, starting));
-        await_close(command_runs);
+        wait_for_close(command_runs);
         checker::run(check, &env, checks)
     }
     Ok((main, preparing))
 }
 
-fn await_close(mut pipe: PipeReader) {
+fn wait_for_close(mut pipe: PipeReader) {
     drop(pipe.read_to_end(&mut Vec::new()));
 }

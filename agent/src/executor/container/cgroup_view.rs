@@ -26,28 +26,31 @@ pub enum View {
 }
 
 impl View {
-    /// While the host's files are still in reach.
-    pub fn pick_up(cgroup: &Cgroup) -> io::Result<Self> {
+    /// This has to be called while the host's files are still in reach.
+    pub fn clone_tree(cgroup: &Cgroup) -> io::Result<Self> {
         let Some(first) = cgroup.directories.values().next() else { return Ok(Self::Nothing) };
         if cgroup.is_v2 {
-            return mounts::pick_up(first).map(Self::V2);
+            return mounts::clone_tree(first).map(Self::V2);
         }
         let mut shown = Vec::new();
         for hierarchy in Process::myself().and_then(|me| me.cgroups()).map_err(io::Error::other)?.0 {
             let has = |name: &str| hierarchy.controllers.iter().any(|it| it == name);
             let own = cgroup.directories.iter().find(|(controller, _)| has(controller.name()));
             if own.is_some() || ALSO_SHOWN.into_iter().any(has) {
-                shown.push((hierarchy.controllers, own.map(|(_, path)| mounts::pick_up(path)).transpose()?));
+                shown.push((
+                    hierarchy.controllers,
+                    own.map(|(_, path)| mounts::clone_tree(path)).transpose()?,
+                ));
             }
         }
         Ok(Self::V1(shown))
     }
 
-    pub fn put_down(self) -> io::Result<()> {
+    pub fn attach(self) -> io::Result<()> {
         let root = Path::new(ROOT);
         let hierarchies = match self {
             Self::Nothing => return Ok(()),
-            Self::V2(tree) => return mounts::put_down_sealed(tree, root),
+            Self::V2(tree) => return mounts::attach_sealed(tree, root),
             Self::V1(hierarchies) => hierarchies,
         };
         mounts::mount_new("tmpfs", root, INERT, "mode=755,size=4k")?;
@@ -56,7 +59,7 @@ impl View {
             let target = root.join(&name);
             fs::create_dir(&target)?;
             match own {
-                Some(tree) => mounts::put_down_sealed(tree, &target)?,
+                Some(tree) => mounts::attach_sealed(tree, &target)?,
                 // Most programs do without, so a refusal need not stop the container.
                 None => drop(mounts::mount_new("cgroup", &target, SEALED, &name)),
             }

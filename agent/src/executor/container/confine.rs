@@ -20,8 +20,8 @@ const KEPT: CapabilitySet = CapabilitySet::AUDIT_WRITE
     .union(CapabilitySet::SETUID)
     .union(CapabilitySet::SYS_CHROOT);
 
-/// A program whose file asks for a capability outside the bounding set cannot start at all, and `ping` often asks.
-/// Since no new privileges can be gained, it starts without.
+/// A program whose file asks for a capability outside the bounding set cannot start at all, and `ping` often asks
+/// for these. Since no new privileges can be gained, such a program starts, but without them.
 const BOUNDS: CapabilitySet = KEPT.union(CapabilitySet::NET_RAW).union(CapabilitySet::MKNOD);
 
 pub fn drop_privileges() -> io::Result<()> {

@@ -39,9 +39,9 @@ struct Part {
 
 impl HostTree {
     /// The path is opened first and judged afterwards, so that no link can be swapped in between.
-    pub fn pick_up(path: &Path, read_only: bool, allowed: &[HostPath]) -> Result<Self, Failure> {
+    pub fn clone_tree(path: &Path, read_only: bool, allowed: &[HostPath]) -> Result<Self, Failure> {
         let seems_allowed = allowed.iter().any(|it| it.seems_to_cover(path));
-        // Another agent may allow what this one plainly does not.
+        // A path that is plainly outside the allowed ones is declined, since another agent may allow it.
         let ending = if seems_allowed { Ending::InvalidTask } else { Ending::Declined };
         let refusal =
             || Failure::new(ending, format!("{} is not beneath any --allow-host-path", path.display()));
@@ -72,14 +72,14 @@ impl HostTree {
         Ok(FileType::from_raw_mode(fstat(&self.top.tree)?.st_mode).is_dir())
     }
 
-    pub fn put_down(self, target: &Path) -> io::Result<()> {
-        self.top.put_down(target)?;
-        self.inner.into_iter().try_for_each(|(path, part)| part.put_down(&target.join(path)))
+    pub fn attach(self, target: &Path) -> io::Result<()> {
+        self.top.attach(target)?;
+        self.inner.into_iter().try_for_each(|(path, part)| part.attach(&target.join(path)))
     }
 }
 
-/// What within a writable directory needs a mount of its own, and whether that is read-only. Those on the way
-/// to a read-only one become mount points so that they cannot be renamed.
+/// The paths within a writable directory that need mounts of their own, and whether each is read-only. The
+/// directories on the way to a read-only one become mount points, so that they cannot be renamed.
 fn inner_mounts(real: &Path, allowed: &[HostPath]) -> BTreeMap<PathBuf, bool> {
     let guarded = allowed.iter().filter(|it| it.read_only).filter_map(|it| it.real.strip_prefix(real).ok());
     let is_read_only =
@@ -94,7 +94,7 @@ fn handle(opened: &OwnedFd) -> PathBuf {
 
 impl Part {
     fn copy(opened: &OwnedFd, read_only: bool) -> io::Result<Self> {
-        let tree = mounts::pick_up_recursively(&handle(opened))?;
+        let tree = mounts::clone_tree_recursively(&handle(opened))?;
         match sys::restrict_mounts(tree.as_fd(), read_only) {
             Ok(()) => Ok(Self { tree, pending_flags: None }),
             Err(Errno::ENOSYS) => Self::copy_lone_mount(opened, read_only),
@@ -112,11 +112,11 @@ impl Part {
         let mut flags = DATA_ONLY;
         flags.set(MsFlags::MS_RDONLY, read_only || own.contains(StatVfsMountFlags::RDONLY));
         flags.set(MsFlags::MS_NOEXEC, own.contains(StatVfsMountFlags::NOEXEC));
-        Ok(Self { tree: mounts::pick_up(&handle(opened))?, pending_flags: Some(flags) })
+        Ok(Self { tree: mounts::clone_tree(&handle(opened))?, pending_flags: Some(flags) })
     }
 
-    fn put_down(self, target: &Path) -> io::Result<()> {
-        mounts::put_down(self.tree, target)?;
+    fn attach(self, target: &Path) -> io::Result<()> {
+        mounts::attach(self.tree, target)?;
         self.pending_flags.map_or(Ok(()), |flags| mounts::restrict(target, flags))
     }
 }

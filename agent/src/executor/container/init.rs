@@ -24,16 +24,16 @@ pub fn signals() -> SigSet {
 /// the others have exited too, or until the executor kills it at the end of the grace period.
 pub fn run(main: Pid, stop: Signal, mut exit: PipeWriter) -> ! {
     let mut is_stopping = false;
-    let ending = loop {
+    let how_it_exited = loop {
         if signals().wait() == Ok(Signal::SIGTERM) {
             is_stopping = true;
             exit::signal(main, stop);
         }
-        if let Ok(Some(ending)) = exit::reap(main) {
-            break ending;
+        if let Ok(Some(how_it_exited)) = exit::reap(main) {
+            break how_it_exited;
         }
     };
-    drop(serde_json::to_vec(&ending).map(|told| exit.write_all(&told)));
+    drop(serde_json::to_vec(&how_it_exited).map(|told| exit.write_all(&told)));
     if is_stopping {
         drop(tree::signal_other_groups(&Cgroup::default(), main, stop));
         while exit::reap_all() && signals().wait().is_ok() {}

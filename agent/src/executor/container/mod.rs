@@ -35,7 +35,7 @@ use crate::contract::{
 /// Returns the id of the container's first process. When that is gone, so are all the others.
 pub fn start(
     dir: &TaskDir,
-    launch: &LaunchSpec,
+    spec: &LaunchSpec,
     container: &Container,
     pipes: Pipes,
     exit: PipeWriter,
@@ -46,24 +46,26 @@ pub fn start(
     }
     let own_pipes = [&pipes.output, &pipes.failure, &pipes.checks, &exit].map(AsFd::as_fd);
     let Account { user, name, home } = (sys::close_all_but(&own_pipes).doing("close the executor's files"))
-        .and_then(|()| build(dir, launch, container, &pipes.output))
+        .and_then(|()| build(dir, spec, container, &pipes.output))
         .unwrap_or_else(|error| give_up(&pipes.failure, Err(error)));
     let env = [("HOME", &*home), ("HOSTNAME", &container.hostname), ("TMPDIR", root::TMP), ("USER", &name)];
     let prepare = || {
-        // Exec drops them after all, but for those that the image has given the program's file.
+        // Capabilities outlast the change of user. Exec then drops them, but for those that the image has given the
+        // program's file.
         prctl::set_keepcaps(true).doing("keep capabilities")?;
         Ok(env.iter().map(|&(name, value)| (name.into(), value.into())).collect())
     };
-    let Ok((main, preparing)) = command::start(launch, Some(&user), pipes, prepare) else { process::exit(1) };
-    // The command's own attempt fails alike, and is told.
-    let _ = resemble_command(&user);
+    let Ok((main, preparing)) = command::start(spec, Some(&user), pipes, prepare) else { process::exit(1) };
+    // If this fails, so does the command's own change of user, which reports it.
+    let _ = become_command_user(&user);
     drop(preparing);
     init::run(main, container.stop_signal.try_into().unwrap_or(Signal::SIGTERM), exit)
 }
 
-/// Programs write to /proc/1/fd/1 to reach the log, which takes a first process that they may look into. It has
-/// no right that they lack, its memory holds only their own task, and its only other pipe is for their exit code.
-fn resemble_command(user: &User) -> nix::Result<()> {
+/// Programs write to /proc/1/fd/1 to reach the log, so they must be allowed to look into the first process. That is
+/// safe: it has no right that they lack, its memory holds only their own task, and its only other pipe is for their
+/// exit code.
+fn become_command_user(user: &User) -> nix::Result<()> {
     become_user(user)?;
     // A change of user clears this.
     prctl::set_pdeathsig(Signal::SIGKILL)?;
@@ -73,20 +75,20 @@ fn resemble_command(user: &User) -> nix::Result<()> {
 /// Returns the command's user.
 fn build(
     dir: &TaskDir,
-    launch: &LaunchSpec,
+    spec: &LaunchSpec,
     container: &Container,
     output: &PipeWriter,
 ) -> Result<Account, Failure> {
     prctl::set_pdeathsig(Signal::SIGKILL).doing("tie the container to its executor")?;
     init::signals().thread_block().doing("block signals")?;
-    command::leave_executor(launch, output)?;
+    command::leave_executor(spec, output)?;
     let namespaces = CloneFlags::CLONE_NEWNS
         | CloneFlags::CLONE_NEWIPC
         | CloneFlags::CLONE_NEWUTS
         | CloneFlags::CLONE_NEWCGROUP;
     unshare(namespaces).doing("make namespaces")?;
     unistd::sethostname(&container.hostname).doing("set the host name")?;
-    let user = root::build(dir, launch, container, || users::look_up(&container.user))?;
+    let user = root::build(dir, spec, container, || users::look_up(&container.user))?;
     confine::drop_privileges().doing("drop privileges")?;
     seccomp::install().doing("install the system call filter")?;
     Ok(user)

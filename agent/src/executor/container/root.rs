@@ -1,6 +1,6 @@
 //! Builds a container's file system, in its own mount namespace, so that no mount outlives it.
 //!
-//! An image's links can point anywhere. So what comes from the host is picked up first, and nothing in the
+//! An image's links can point anywhere. So the mounts that come from the host are cloned first, and nothing in the
 //! image is touched until it is the root directory. /proc comes last, since its links lead out again.
 
 use std::{
@@ -24,7 +24,7 @@ use crate::{
         launch_spec::{Container, Content, LaunchSpec},
         task_dir::TaskDir,
     },
-    executor::mounts::{DATA_ONLY, INERT, SEALED, mount_new, pick_up, put_down_sealed, restrict},
+    executor::mounts::{DATA_ONLY, INERT, SEALED, attach_sealed, clone_tree, mount_new, restrict},
     linux::overlay,
 };
 
@@ -44,7 +44,7 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
 ];
 /// These would let root change the host.
 const READ_ONLY: [&str; 5] = ["/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger"];
-/// These tell too much about it.
+/// These tell too much about the host.
 const HIDDEN: [&str; 12] = [
     "/proc/acpi",
     "/proc/asound",
@@ -63,19 +63,19 @@ const HIDDEN: [&str; 12] = [
 /// `inspect` is called once the files are in place, while no path can lead out of them.
 pub fn build<T>(
     dir: &TaskDir,
-    launch: &LaunchSpec,
+    spec: &LaunchSpec,
     container: &Container,
     inspect: impl FnOnce() -> Result<T, Failure>,
 ) -> Result<T, Failure> {
     overlay::keep_mounts_private().doing("make the container's mounts private")?;
     let host_trees = container.mounts.values().map(|content| match content {
         Content::Host { path, read_only } => {
-            HostTree::pick_up(path, *read_only, &container.allowed_host_paths).map(Some)
+            HostTree::clone_tree(path, *read_only, &container.allowed_host_paths).map(Some)
         }
         Content::Files(_) => Ok(None),
     });
     let host_trees = host_trees.collect::<Result<Vec<_>, _>>()?;
-    let cgroups = cgroup_view::View::pick_up(&launch.cgroup).doing("pick up the task's cgroup")?;
+    let cgroups = cgroup_view::View::clone_tree(&spec.cgroup).doing("pick up the task's cgroup")?;
     let devices = container
         .devices
         .iter()
@@ -85,7 +85,7 @@ pub fn build<T>(
 
     enter(dir, container).doing("mount the image")?;
     make_devices(&devices).doing("fill /dev")?;
-    // It is the host's /dev/null until now, whose owner and mode the container's root could change.
+    // Standard input is the host's /dev/null until now, whose owner and mode the container's root could change.
     File::open(NULL).and_then(|null| Ok(dup2_stdin(null)?)).doing("connect the task's input")?;
     if fs::symlink_metadata(TMP).is_err() {
         let open_to_all = |()| fs::set_permissions(TMP, Permissions::from_mode(0o1777));
@@ -95,21 +95,22 @@ pub fn build<T>(
         replace_file(Path::new(path), &content).doing_as_asked(&format!("write {path}"))?;
     }
     for ((target, content), tree) in container.mounts.iter().zip(host_trees) {
-        attach(target, content, tree).doing_as_asked(&format!("mount {}", target.display()))?;
+        mount_content(target, content, tree).doing_as_asked(&format!("mount {}", target.display()))?;
     }
     if !fs::symlink_metadata(NULL).is_ok_and(|it| it.file_type().is_char_device()) {
         return Err(Failure::invalid("a mount hides /dev/null; mount it beneath /dev, or elsewhere"));
     }
-    for path in launch.working_dir.iter().chain(&container.volumes) {
+    for path in spec.working_dir.iter().chain(&container.volumes) {
         fs::create_dir_all(path).doing_as_asked(&format!("make {path:?}"))?;
     }
-    // Only now, since one mount can lie within another.
+    // Mounted keys become read-only only now, since one mount can lie within another.
     for (target, _) in container.mounts.iter().filter(|(_, content)| matches!(content, Content::Files(_))) {
         restrict(target, DATA_ONLY | MsFlags::MS_RDONLY)
             .doing_as_asked(&format!("mount {}", target.display()))?;
     }
     let found = inspect()?;
-    // The agent's trials meet whatever the machine has against this. What is left comes of the task's mounts.
+    // If the machine were at fault here, the agent's trials would have found it. So a task that has mounts is
+    // blamed.
     let blame = if container.mounts.is_empty() { Doing::doing } else { Doing::doing_as_asked };
     blame(mount_kernel_views(cgroups), "mount /proc and /sys")?;
     Ok(found)
@@ -177,7 +178,7 @@ fn replace_file(path: &Path, content: &[u8]) -> io::Result<()> {
     File::create_new(path)?.write_all(content)
 }
 
-fn attach(target: &Path, content: &Content, tree: Option<HostTree>) -> io::Result<()> {
+fn mount_content(target: &Path, content: &Content, tree: Option<HostTree>) -> io::Result<()> {
     match (content, tree) {
         (Content::Files(_), _) if target.is_file() => {
             Err(io::Error::other("the image has a file there, and keys are mounted as a directory of files"))
@@ -195,7 +196,7 @@ fn attach(target: &Path, content: &Content, tree: Option<HostTree>) -> io::Resul
                 true => fs::create_dir_all(target)?,
                 false => replace_file(target, b"")?,
             }
-            tree.put_down(target)
+            tree.attach(target)
         }
         (Content::Host { .. }, None) => Err(io::ErrorKind::NotFound.into()),
     }
@@ -204,9 +205,9 @@ fn attach(target: &Path, content: &Content, tree: Option<HostTree>) -> io::Resul
 fn mount_kernel_views(cgroups: cgroup_view::View) -> io::Result<()> {
     mount_new("proc", "/proc", INERT, "")?;
     mount_new("sysfs", "/sys", SEALED, "")?;
-    cgroups.put_down()?;
+    cgroups.attach()?;
     for path in READ_ONLY.map(Path::new).into_iter().filter(|path| path.exists()) {
-        put_down_sealed(pick_up(path)?, path)?;
+        attach_sealed(clone_tree(path)?, path)?;
     }
     for path in HIDDEN.map(Path::new).into_iter().filter(|path| path.exists()) {
         match path.is_dir() {

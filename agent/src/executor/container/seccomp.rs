@@ -64,7 +64,8 @@ pub fn install() -> io::Result<()> {
         "aarch64" => ARM,
         _ => return Err(io::ErrorKind::Unsupported.into()),
     };
-    let (rules, mut program) = (Rules::new(), vec![load(ARCHITECTURE)]);
+    let rules = Rules::new();
+    let mut program = vec![load(ARCHITECTURE)];
     for architecture in architectures {
         let part = part_for(&architecture, &rules);
         program.extend([jump(BPF_JEQ, architecture.id, 1, 0), jump(BPF_JA, part.len() as u32, 0, 0)]);

@@ -71,10 +71,10 @@ fn resolve(wanted: &str, passwd: &str, groups: &str) -> Result<Account, Failure>
         return Ok(Account { user: User { uid, gid, groups: vec![gid] }, name, home });
     }
     let gid = field(0).and_then(id).unwrap_or(0);
-    let is_member =
-        |members: &str| known.as_ref().is_some_and(|(name, ..)| members.split(',').any(|it| it == *name));
+    let lists_user =
+        |users: &str| known.as_ref().is_some_and(|(name, ..)| users.split(',').any(|it| it == *name));
     let further = entries(groups)
-        .filter(|(_, other, rest)| *other != gid && rest.first().is_some_and(|it| is_member(it)));
+        .filter(|(_, other, rest)| *other != gid && rest.first().is_some_and(|it| lists_user(it)));
     let groups: Vec<_> = [gid].into_iter().chain(further.map(|(_, gid, _)| gid)).collect();
     if groups.len() > MAX_GROUPS {
         return Err(Failure::invalid(format!("the image puts its user in more than {MAX_GROUPS} groups")));

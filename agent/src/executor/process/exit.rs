@@ -1,4 +1,4 @@
-//! How a process ended, and how to make it.
+//! Reaps children, tells how they exited, and signals them.
 
 use std::{fmt, io};
 

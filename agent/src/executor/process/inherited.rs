@@ -21,7 +21,7 @@ use crate::executor::sys;
 const TIMER_SLACK_NANOS: u64 = 50_000;
 const LEAST_LOCKED_BYTES: rlim_t = 8 << 20;
 
-/// Soft and hard. They are the kernel's own, but for three.
+/// Soft and hard limits. They are the kernel's defaults, but for the last three.
 const LIMITS: [(Resource, rlim_t, rlim_t); 15] = [
     (Resource::RLIMIT_AS, NONE, NONE),
     (Resource::RLIMIT_CORE, 0, NONE),
@@ -37,7 +37,8 @@ const LIMITS: [(Resource, rlim_t, rlim_t); 15] = [
     (Resource::RLIMIT_STACK, 8 << 20, NONE),
     // Some programs close every descriptor up to the limit, which takes minutes if there is none.
     (Resource::RLIMIT_NOFILE, 1 << 20, 1 << 20),
-    // These two count all of a user's processes, so one task would use up another's. Its cgroup limits it.
+    // These two count all of a user's processes, so one task would use up another's. The cgroup limits a task
+    // instead.
     (Resource::RLIMIT_NPROC, NONE, NONE),
     (Resource::RLIMIT_SIGPENDING, NONE, NONE),
 ];
@@ -48,7 +49,7 @@ pub fn reset_umask() {
 
 /// For a child of the executor, while it has the agent's rights. Signals are reset later, at exec.
 pub fn reset() {
-    // Before the limits, one of which may be what permits it.
+    // This comes before the limits are reset, since `RLIMIT_NICE` may be what permits it.
     let _ = setpriority_process(None, 0);
     sys::reset_scheduling();
     let _ = prctl::set_timerslack(TIMER_SLACK_NANOS);
@@ -60,7 +61,7 @@ pub fn reset() {
     let _ = getrlimit(Resource::RLIMIT_MEMLOCK).and_then(|(soft, hard)| {
         set_limit(Resource::RLIMIT_MEMLOCK, soft.max(LEAST_LOCKED_BYTES), hard.max(LEAST_LOCKED_BYTES))
     });
-    // Ambient capabilities go with these.
+    // Clearing the inheritable capabilities clears the ambient ones too.
     let _ = thread::capabilities(None).and_then(|sets| {
         thread::set_capabilities(None, CapabilitySets { inheritable: CapabilitySet::empty(), ..sets })
     });

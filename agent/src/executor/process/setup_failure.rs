@@ -8,12 +8,12 @@ use std::{
 
 use crate::contract::failure::Failure;
 
-pub fn complain(mut pipe: &PipeWriter, failure: &Failure) {
+pub fn report_failure(mut pipe: &PipeWriter, failure: &Failure) {
     drop(serde_json::to_vec(failure).map(|complaint| pipe.write_all(&complaint)));
 }
 
 /// Ends a child that could not set itself up.
 pub fn give_up(pipe: &PipeWriter, Err(failure): Result<Infallible, Failure>) -> ! {
-    complain(pipe, &failure);
+    report_failure(pipe, &failure);
     process::exit(1)
 }

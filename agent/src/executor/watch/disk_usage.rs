@@ -8,11 +8,11 @@ use std::{
 use crate::linux::disk::Sizes;
 
 const FILES_PER_STEP: usize = 1000;
-const SHORTEST_REST: Duration = Duration::from_millis(500);
-/// Resting this many times as long as measuring keeps the cost to a few percent of a core.
-const REST_PER_WORK: u32 = 20;
+const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
+/// Pausing for this many times as long as the measuring took keeps the cost to a few percent of a core.
+const PAUSE_PER_WORK: u32 = 20;
 
-pub struct Usage {
+pub struct DiskUsage {
     directory: PathBuf,
     pub limit: u64,
     /// The rest of the files, the bytes so far, and when the walk began.
@@ -20,9 +20,9 @@ pub struct Usage {
     pub due: Instant,
 }
 
-impl Usage {
+impl DiskUsage {
     pub fn new(directory: PathBuf, limit: u64) -> Self {
-        Self { directory, limit, walk: None, due: Instant::now() + SHORTEST_REST }
+        Self { directory, limit, walk: None, due: Instant::now() + SHORTEST_PAUSE }
     }
 
     /// Does the next bit of measuring. Returns whether that has shown the limit to be exceeded.
@@ -36,7 +36,7 @@ impl Usage {
         }
         let is_exceeded = *bytes > self.limit;
         if seen < FILES_PER_STEP {
-            self.due = Instant::now() + SHORTEST_REST.max(began.elapsed() * REST_PER_WORK);
+            self.due = Instant::now() + SHORTEST_PAUSE.max(began.elapsed() * PAUSE_PER_WORK);
             self.walk = None;
         }
         is_exceeded

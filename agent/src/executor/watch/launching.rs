@@ -13,7 +13,7 @@ use crate::contract::failure::{Doing, Failure};
 const LAUNCH_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Launching {
-    /// It must not block.
+    /// The children write here why they could not set themselves up. It must be non-blocking.
     pub pipe: PipeReader,
     complaint: Vec<u8>,
     began: Instant,
@@ -24,7 +24,7 @@ impl Launching {
         Self { pipe, complaint: Vec::new(), began: Instant::now() }
     }
 
-    /// `None` while it goes on.
+    /// `None` while the launch goes on.
     pub fn outcome(&mut self) -> Option<Result<(), Failure>> {
         match self.pipe.read_to_end(&mut self.complaint) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => {
@@ -32,11 +32,11 @@ impl Launching {
                 (self.began.elapsed() >= LAUNCH_TIMEOUT)
                     .then(|| Err(Failure::new(Ending::RuntimeError, hung())))
             }
-            read => Some(read.doing("hear from the task's process").and_then(|_| self.verdict())),
+            read => Some(read.doing("hear from the task's process").and_then(|_| self.parse_complaint())),
         }
     }
 
-    fn verdict(&self) -> Result<(), Failure> {
+    fn parse_complaint(&self) -> Result<(), Failure> {
         match serde_json::Deserializer::from_slice(&self.complaint).into_iter().next() {
             Some(failure) => Err(failure.doing("understand the task's process")?),
             None => Ok(()),

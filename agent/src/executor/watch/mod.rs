@@ -1,4 +1,4 @@
-//! Sees a task through from its fork: copies its output, obeys orders, and enforces its limits.
+//! Watches a task from its fork to its ending: copies its output, carries out orders, and enforces its limits.
 
 mod disk_usage;
 mod launching;
@@ -25,7 +25,7 @@ use nix::{
 };
 use protocol::link::{Cause, End};
 
-use self::{disk_usage::Usage, launching::Launching, readiness::Readiness};
+use self::{disk_usage::DiskUsage, launching::Launching, readiness::Readiness};
 use super::{
     process::{
         exit::{self, Exit},
@@ -49,17 +49,17 @@ use crate::{
     },
 };
 
-/// How often an executor looks for what wakes nobody: an OOM kill of a child, or the loss of its directory.
-const ROUNDS_INTERVAL: Duration = Duration::from_secs(1);
+/// How often an executor polls for what raises no event: an OOM kill of a child, or the loss of its directory.
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 struct Watch<'a> {
     dir: &'a TaskDir,
-    launch: &'a LaunchSpec,
+    spec: &'a LaunchSpec,
     journal: &'a mut journal::Writer,
     main: Pid,
     /// `None` once the command runs.
     launching: Option<Launching>,
-    /// Kept until the journal has taken it.
+    /// When the command began to run. It is kept here until it has been written to the journal.
     start: Option<Start>,
     /// How the main process ended. During a stop, the others can outlive it.
     exit: Option<Exit>,
@@ -70,8 +70,8 @@ struct Watch<'a> {
     checks: Option<BufReader<PipeReader>>,
     readiness: Readiness,
     oom: &'a OomWatch,
-    usage: Option<Usage>,
-    rounds_at: Instant,
+    usage: Option<DiskUsage>,
+    poll_at: Instant,
     timeout_at: Option<Instant>,
     kill_at: Option<Instant>,
     fence_at: Option<Duration>,
@@ -80,9 +80,9 @@ struct Watch<'a> {
     is_killed: bool,
 }
 
-pub fn to_the_end(
+pub fn until_ended(
     dir: &TaskDir,
-    launch: &LaunchSpec,
+    spec: &LaunchSpec,
     mut started: Started,
     oom: &OomWatch,
     journal: &mut journal::Writer,
@@ -93,7 +93,7 @@ pub fn to_the_end(
     let began = Instant::now();
     let mut watch = Watch {
         dir,
-        launch,
+        spec,
         journal,
         main: started.pid,
         launching: Some(Launching::new(started.failure)),
@@ -102,14 +102,14 @@ pub fn to_the_end(
         began,
         output: Some(started.output),
         log: logs::Writer::new(dir.clone()),
-        checks: launch.check.as_ref().map(|_| BufReader::new(started.checks)),
+        checks: spec.check.as_ref().map(|_| BufReader::new(started.checks)),
         readiness: Readiness::default(),
         oom,
-        usage: launch.limits.disk.map(|limit| Usage::new(dir.files(&launch.place), limit)),
-        rounds_at: began + ROUNDS_INTERVAL,
-        timeout_at: launch.timeout.map(|timeout| began + timeout),
+        usage: spec.limits.disk.map(|limit| DiskUsage::new(dir.files(&spec.place), limit)),
+        poll_at: began + POLL_INTERVAL,
+        timeout_at: spec.timeout.map(|timeout| began + timeout),
         kill_at: None,
-        fence_at: launch.fence_at,
+        fence_at: spec.fence_at,
         cause: None,
         is_killed: false,
     };
@@ -120,13 +120,13 @@ pub fn to_the_end(
     let exit =
         serde_json::from_slice(&told).ok().or(watch.exit).unwrap_or(Exit::Signal(Signal::SIGKILL as i32));
     let oom = oom.check();
-    let outcome = tree::kill_descendants(&launch.cgroup);
+    let outcome = tree::kill_descendants(&spec.cgroup);
     while watch.copy_output() {}
     if let Some(note) = watch.log.finish() {
         drop(watch.journal.write(&Line::Unwritten(note)));
     }
 
-    let cause = watch.cause.take().unwrap_or_else(|| observed(watch.verdict(exit, oom)));
+    let cause = watch.cause.take().unwrap_or_else(|| observed(watch.own_ending(exit, oom)));
     let exit_code = match exit {
         Exit::Code(code) if watch.launching.is_none() => Some(code),
         _ => None,
@@ -135,7 +135,7 @@ pub fn to_the_end(
     Ok(End { at: journal::now(), exit_code, cause })
 }
 
-/// Leaves what could not be killed to the agent.
+/// Names in the journal the processes that could not be killed, so that the agent waits for them.
 pub fn note_survivors(outcome: Outcome, journal: &mut journal::Writer) -> io::Result<()> {
     let Outcome::Survivors(survivors) = outcome else { return Ok(()) };
     journal.write(&Line::Survivors(survivors.into_iter().take(journal::MAX_SURVIVORS).collect()))
@@ -163,7 +163,7 @@ pub fn out_of_memory(oom: Oom) -> Failure {
     }
 }
 
-fn out_of_disk(usage: &Usage) -> Failure {
+fn out_of_disk(usage: &DiskUsage) -> Failure {
     Failure::new(
         Ending::OutOfDisk,
         format!("its files went past its {} limit", Quantity::from_bytes(usage.limit)),
@@ -171,9 +171,9 @@ fn out_of_disk(usage: &Usage) -> Failure {
 }
 
 impl Watch<'_> {
-    /// For a task that ended by itself.
-    fn verdict(&mut self, exit: Exit, oom: Option<Oom>) -> Failure {
-        let message = format!("{:?} {exit}", self.launch.command.name);
+    /// The ending of a task that nobody stopped.
+    fn own_ending(&mut self, exit: Exit, oom: Option<Oom>) -> Failure {
+        let message = format!("{:?} {exit}", self.spec.command.name);
         if let Some(oom) = oom {
             out_of_memory(oom)
         } else if let Some(usage) = &mut self.usage
@@ -197,7 +197,8 @@ impl Watch<'_> {
         let child_exits = SigSet::from(Signal::SIGCHLD);
         child_exits.thread_block()?;
         let child_exits = SignalFd::with_flags(&child_exits, SfdFlags::SFD_NONBLOCK)?;
-        let (orders, mut has_order) = (io::stdin(), false);
+        let orders = io::stdin();
+        let mut has_order = false;
         loop {
             while child_exits.read_signal()?.is_some() {}
             self.follow_launch();
@@ -205,21 +206,21 @@ impl Watch<'_> {
                 return Ok(());
             }
             if has_order {
-                self.obey(&orders)?;
+                self.read_order(&orders)?;
             }
-            self.keep_time()?;
+            self.check_timers()?;
             self.copy_output();
             self.read_checks();
             if self.is_killed {
                 return Ok(());
             }
 
-            let launch = self.launching.as_ref().map(|launching| &launching.pipe);
-            let pipes = [launch, self.output.as_ref(), self.checks.as_ref().map(BufReader::get_ref)];
+            let failure = self.launching.as_ref().map(|launching| &launching.pipe);
+            let pipes = [failure, self.output.as_ref(), self.checks.as_ref().map(BufReader::get_ref)];
             let pipes = pipes.into_iter().flatten().map(AsFd::as_fd);
             let sources = [orders.as_fd(), child_exits.as_fd()].into_iter().chain(pipes);
             let mut sources: Vec<_> = sources.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
-            match poll(&mut sources, self.patience()) {
+            match poll(&mut sources, self.until_next_timer()) {
                 Ok(_) | Err(Errno::EINTR) => has_order = sources[0].any() == Some(true),
                 Err(error) => return Err(error.into()),
             }
@@ -230,7 +231,7 @@ impl Watch<'_> {
         match self.launching.as_mut().and_then(Launching::outcome) {
             Some(Ok(())) => {
                 self.launching = None;
-                self.start = Some(Start { at: journal::now(), is_checked: self.launch.check.is_some() });
+                self.start = Some(Start { at: journal::now(), is_checked: self.spec.check.is_some() });
             }
             // A limit can be too low even to start under.
             Some(Err(failure)) => self.stop(observed(self.oom.check().map_or(failure, out_of_memory)), true),
@@ -254,14 +255,15 @@ impl Watch<'_> {
         let others_have_time = self.cause.is_some() && exit::reap_all();
         if others_have_time {
             // If they cannot be found, they are killed when the time is up.
-            drop(tree::signal_other_groups(&self.launch.cgroup, self.main, Signal::SIGTERM));
+            drop(tree::signal_other_groups(&self.spec.cgroup, self.main, Signal::SIGTERM));
         }
         Ok(!others_have_time)
     }
 
     /// A message is written to the pipe in one piece, so its rest is there once its first byte is.
-    fn obey(&mut self, orders: &io::Stdin) -> io::Result<()> {
-        let (mut order, mut until) = ([0], [0; 8]);
+    fn read_order(&mut self, orders: &io::Stdin) -> io::Result<()> {
+        let mut order = [0];
+        let mut until = [0; 8];
         if unistd::read(orders, &mut order)? == 0 {
             return Ok(());
         }
@@ -273,19 +275,19 @@ impl Watch<'_> {
         Ok(())
     }
 
-    fn keep_time(&mut self) -> io::Result<()> {
+    fn check_timers(&mut self) -> io::Result<()> {
         if self.fence_at.take_if(|at| *at <= clock::since_boot()).is_some() {
             self.stop(observed(fenced()), true);
         }
         let now = Instant::now();
-        if self.rounds_at <= now {
-            self.rounds_at = now + ROUNDS_INTERVAL;
+        if self.poll_at <= now {
+            self.poll_at = now + POLL_INTERVAL;
             // No agent will ever ask about a task whose directory was wiped.
             if fstat(io::stdin())?.st_nlink == 0 {
                 self.stop(Cause::Stopped, true);
             } else if let Some(oom) = self.oom.check() {
                 self.stop(observed(out_of_memory(oom)), true);
-            } else if self.launch.check.is_some() && self.checks.is_none() {
+            } else if self.spec.check.is_some() && self.checks.is_none() {
                 self.stop(
                     observed(Failure::new(
                         Ending::HealthCheckFailed,
@@ -299,7 +301,7 @@ impl Watch<'_> {
             self.stop(observed(out_of_disk(&usage)), true);
         }
         if let Some(timeout) =
-            self.launch.timeout.filter(|_| self.timeout_at.take_if(|at| *at <= now).is_some())
+            self.spec.timeout.filter(|_| self.timeout_at.take_if(|at| *at <= now).is_some())
         {
             let what = if self.launching.is_some() { "was still being launched at" } else { "ran past" };
             let message = format!("{what} its timeout of {}", crds::Duration::from(timeout));
@@ -311,10 +313,10 @@ impl Watch<'_> {
         Ok(())
     }
 
-    fn patience(&self) -> PollTimeout {
+    fn until_next_timer(&self) -> PollTimeout {
         let fence_at = self.fence_at.map(|at| Instant::now() + at.saturating_sub(clock::since_boot()));
         let timers = [fence_at, self.timeout_at, self.kill_at, self.usage.as_ref().map(|usage| usage.due)];
-        let next = timers.into_iter().flatten().fold(self.rounds_at, Instant::min);
+        let next = timers.into_iter().flatten().fold(self.poll_at, Instant::min);
         PollTimeout::from(next.saturating_duration_since(Instant::now()).as_millis() as u16 + 1)
     }
 
@@ -324,7 +326,7 @@ impl Watch<'_> {
             self.kill();
         } else if self.cause.is_none() {
             exit::signal(self.main, Signal::SIGTERM);
-            self.kill_at = Some(Instant::now() + self.launch.stop_grace_period);
+            self.kill_at = Some(Instant::now() + self.spec.stop_grace_period);
         }
         self.cause.get_or_insert(cause);
     }
@@ -337,7 +339,7 @@ impl Watch<'_> {
         self.is_killed = true;
     }
 
-    /// Returns whether there was any.
+    /// Returns whether there was any output to copy.
     fn copy_output(&mut self) -> bool {
         let mut buffer = [0; 32 * 1024];
         match self.output.as_mut().map(|output| output.read(&mut buffer)) {
@@ -355,12 +357,14 @@ impl Watch<'_> {
 
     fn read_checks(&mut self) {
         let mut line = String::new();
-        while let Some((checks, check)) = self.checks.as_mut().zip(self.launch.check.as_ref())
+        while let Some((checks, check)) = self.checks.as_mut().zip(self.spec.check.as_ref())
             && let Ok(length) = checks.read_line(&mut line)
         {
             if length == 0 {
-                // It also dies with a container whose command has exited, so this waits for the next rounds.
-                (self.checks, self.rounds_at) = (None, Instant::now() + ROUNDS_INTERVAL);
+                // The checker also dies with a container whose command has exited, so its loss counts only at the
+                // next poll.
+                self.checks = None;
+                self.poll_at = Instant::now() + POLL_INTERVAL;
                 return;
             }
             let has_failed = self.readiness.record(check, line == "\n", self.began.elapsed());

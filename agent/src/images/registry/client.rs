@@ -43,14 +43,15 @@ pub struct RepositoryClient {
     /// Stands for the repository and the credentials together.
     pub requester: String,
     is_insecure: bool,
-    /// Those for the image's own registry.
+    /// The credentials for the image's own registry.
     logins: Vec<Login>,
     all_logins: Logins,
     /// What each origin last accepted.
     accepted: Mutex<HashMap<String, Login>>,
 }
 
-/// It can be stored, since the credentials cannot be read back from it.
+/// An id for a repository and credentials together. It can be stored, since the credentials cannot be read back
+/// from it.
 pub fn requester(name: &ImageName, logins: &[Login]) -> String {
     short_id(&serde_json::json!([name.registry, name.repository, logins]).to_string())
 }
@@ -92,7 +93,7 @@ impl RepositoryClient {
         }
     }
 
-    /// Blames a failure by the status that was answered.
+    /// Passes a successful answer on, and turns any other into the ending that its status stands for.
     pub fn successful(&self, response: Response) -> Result<Response, Failure> {
         let status = response.status();
         let (ending, meaning) = match status {
@@ -132,7 +133,7 @@ impl RepositoryClient {
 
     async fn follow(&self, method: &Method, mut url: Url, offset: u64) -> Result<Response, Failure> {
         for _ in 0..=MAX_REDIRECTS {
-            let response = self.visit(method, &url, offset).await?;
+            let response = self.send_authenticated(method, &url, offset).await?;
             match redirect(&response) {
                 Some(next) => url = next,
                 None => return Ok(response),
@@ -142,7 +143,7 @@ impl RepositoryClient {
     }
 
     /// A token can expire in the middle of a pull, so any request may have to get a new one.
-    async fn visit(&self, method: &Method, url: &Url, offset: u64) -> Result<Response, Failure> {
+    async fn send_authenticated(&self, method: &Method, url: &Url, offset: u64) -> Result<Response, Failure> {
         let origin = url.origin().ascii_serialization();
         let known = self.accepted.lock().unwrap_or_else(PoisonError::into_inner).get(&origin).cloned();
         let mut response = self.send(method, url, offset, known.as_ref()).await?;

@@ -6,7 +6,7 @@ use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
 use crds::ImageName;
 use serde::{Deserialize, Serialize};
 
-/// Each one that is tried costs a request.
+/// Each login that is tried costs a request.
 const MAX_LOGINS: usize = 8;
 
 #[derive(Clone, PartialEq, Serialize)]
@@ -41,7 +41,7 @@ struct Entry {
     registrytoken: Option<String>,
 }
 
-/// It quotes no value from the file, which is secret.
+/// These errors quote no value from the file, which is secret.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Unreadable {
     #[error("it goes wrong at line {line}, column {column}")]
@@ -56,7 +56,7 @@ impl Logins {
             .map_err(|error| Unreadable::Json { line: error.line(), column: error.column() })
     }
 
-    /// Those to try for a repository at `HOST[:PORT]`. Longer paths come first, and names before patterns.
+    /// The logins to try for a repository at `HOST[:PORT]`. Longer paths come first, and names before patterns.
     pub fn matching(&self, registry: &str, repository: &str) -> Result<Vec<Login>, Unreadable> {
         let entries = self.auths.iter().flatten();
         let mut entries: Vec<_> = entries
@@ -79,7 +79,7 @@ impl Logins {
 }
 
 impl Entry {
-    /// There are none where Docker keeps them in a credential helper, and writes `{}`.
+    /// An entry has no logins if Docker keeps them in a credential helper, and writes `{}`.
     fn logins(&self) -> Result<Vec<Login>, Unreadable> {
         let given = |field: &Option<String>| field.clone().filter(|text| !text.is_empty());
         let (user, password) = match given(&self.auth) {

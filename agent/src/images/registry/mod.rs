@@ -60,7 +60,7 @@ pub async fn document<T: DeserializeOwned>(
 }
 
 /// Whether the registry says that the repository has the blob, and that the credentials may read it.
-pub async fn offers(client: &RepositoryClient, blob: &Digest) -> Result<bool, Failure> {
+pub async fn has_blob(client: &RepositoryClient, blob: &Digest) -> Result<bool, Failure> {
     let answer = client.request(Method::HEAD, &format!("blobs/{}", blob.as_str()), 0).await?;
     Ok(answer.status().is_success())
 }

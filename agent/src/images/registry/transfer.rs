@@ -15,7 +15,7 @@ const MAX_DOCUMENT_BYTES: usize = 16 << 20;
 /// A download that gains less than this within the timeout is too slow ever to finish.
 const LEAST_PROGRESS_BYTES: usize = 64 << 10;
 
-/// It follows no redirects, because it would take credentials along.
+/// The client follows no redirects by itself, because it would take credentials along.
 pub fn http_client() -> io::Result<Client> {
     let builder = Client::builder().user_agent(concat!("muster/", env!("CARGO_PKG_VERSION")));
     builder
@@ -81,7 +81,7 @@ impl Deadline {
     }
 }
 
-/// Only the innermost cause, since a URL can hold a signature.
+/// The message has only the innermost cause, since a URL can hold a signature.
 fn broken(error: reqwest::Error) -> Failure {
     let error = error.without_url();
     let cause = std::iter::successors(Some(&error as &dyn Error), |it| beneath(*it)).last().unwrap_or(&error);

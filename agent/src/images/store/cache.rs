@@ -22,7 +22,7 @@ pub struct Record {
 }
 
 impl Record {
-    /// Returns whether that is news.
+    /// Returns whether that changed the record.
     pub fn set_granted(&mut self, requester: &str, is_granted: bool) -> bool {
         if self.grants.iter().any(|it| it == requester) == is_granted {
             return false;
@@ -47,7 +47,7 @@ struct Layer {
     bytes: Option<u64>,
     users: u32,
     /// The last use, and how far from the top of that image the layer was.
-    rank: (u64, usize),
+    eviction_order: (u64, usize),
 }
 
 /// What has been taken out of the cache, and is to be deleted.
@@ -75,7 +75,7 @@ impl Cache {
         self.layers.entry(id).or_default().bytes = Some(bytes);
     }
 
-    /// The layers need not be there yet.
+    /// Keeps layers from being evicted. They need not be on disk yet.
     pub fn hold(&mut self, layers: &[String]) {
         layers.iter().for_each(|id| self.layers.entry(id.clone()).or_default().users += 1);
     }
@@ -84,7 +84,8 @@ impl Cache {
         self.uses += 1;
         for (depth, id) in layers.iter().rev().enumerate() {
             if let Some(layer) = self.layers.get_mut(id) {
-                (layer.users, layer.rank) = (layer.users.saturating_sub(1), (self.uses, depth));
+                layer.users = layer.users.saturating_sub(1);
+                layer.eviction_order = (self.uses, depth);
             }
         }
     }
@@ -94,7 +95,7 @@ impl Cache {
         self.layers.retain(|_, layer| layer.users > 0 || layer.bytes.is_some());
         let mut total: u64 = self.layers.values().filter_map(|layer| layer.bytes).sum();
         let unused = self.layers.iter().filter(|(_, layer)| layer.users == 0 && total > budget);
-        let mut unused: Vec<_> = unused.map(|(id, layer)| (layer.rank, id.clone())).collect();
+        let mut unused: Vec<_> = unused.map(|(id, layer)| (layer.eviction_order, id.clone())).collect();
         unused.sort();
         let mut evicted = Evicted::default();
         for (_, id) in unused {

@@ -28,11 +28,11 @@ struct Part {
     key: String,
     path: Arc<TempPath>,
     length: u64,
-    /// It has seen the first `length` bytes of the file.
+    /// The hash of the first `length` bytes of the file.
     hasher: Context,
 }
 
-/// It joins the interrupted downloads if it is dropped with something in it.
+/// A download that is under way. If it is dropped with something in it, it joins the interrupted downloads.
 pub struct Download {
     downloads: Arc<Downloads>,
     part: Part,

@@ -1,6 +1,6 @@
 //! The images on disk: `layers/ID`, a record `records/ID` for each image, and `partial` for everything else.
 //!
-//! Things come and go by renaming, so whatever is in the first two is whole.
+//! Layers and records come and go by renaming, so whatever is in `layers` and `records` is whole.
 
 mod cache;
 mod download;
@@ -29,13 +29,13 @@ use crate::linux::{
     overlay,
 };
 
-type Turn = tokio::sync::Mutex<()>;
+type FetchLock = tokio::sync::Mutex<()>;
 
 pub struct ImageStore {
     root: PathBuf,
     cache: Mutex<Cache>,
     pub downloads: Arc<Downloads>,
-    turns: Mutex<HashMap<String, Weak<Turn>>>,
+    fetch_locks: Mutex<HashMap<String, Weak<FetchLock>>>,
     /// Told whenever there may be something to evict.
     pub released: Notify,
 }
@@ -53,7 +53,7 @@ impl Drop for LayerGuard {
     }
 }
 
-/// A directory in `partial`, which goes with this.
+/// A directory in `partial`, which is deleted when this is dropped.
 pub struct Scratch(pub PathBuf);
 
 impl Drop for Scratch {
@@ -64,7 +64,7 @@ impl Drop for Scratch {
 
 /// A layer's size is kept beside it, so that a start need not measure them all.
 const SIZE_SUFFIX: &str = "size";
-/// So are the registries that have sent its bytes, a line for each.
+/// The registries that have sent a layer's bytes are kept beside it too, a line for each.
 const SOURCES_SUFFIX: &str = "sources";
 
 impl ImageStore {
@@ -73,7 +73,7 @@ impl ImageStore {
             root,
             cache: Mutex::default(),
             downloads: Arc::default(),
-            turns: Mutex::default(),
+            fetch_locks: Mutex::default(),
             released: Notify::new(),
         };
         remove_tree(&store.partial());
@@ -134,14 +134,14 @@ impl ImageStore {
         Some((image.clone(), LayerGuard { store: self.clone(), layers: image.layers.clone() }))
     }
 
-    /// Held while a layer is fetched. Each registry has its own, so that a slow one holds up no other.
-    pub fn turn_at(&self, registry: &str, layer: &str) -> Arc<Turn> {
-        let mut turns = self.turns.lock().unwrap_or_else(PoisonError::into_inner);
-        turns.retain(|_, turn| turn.strong_count() > 0);
-        let slot = turns.entry(format!("{registry} {layer}")).or_default();
-        let turn = slot.upgrade().unwrap_or_default();
-        *slot = Arc::downgrade(&turn);
-        turn
+    /// The lock to hold while a layer is fetched. Each registry has its own, so that a slow one holds up no other.
+    pub fn fetch_lock(&self, registry: &str, layer: &str) -> Arc<FetchLock> {
+        let mut fetch_locks = self.fetch_locks.lock().unwrap_or_else(PoisonError::into_inner);
+        fetch_locks.retain(|_, lock| lock.strong_count() > 0);
+        let entry = fetch_locks.entry(format!("{registry} {layer}")).or_default();
+        let lock = entry.upgrade().unwrap_or_default();
+        *entry = Arc::downgrade(&lock);
+        lock
     }
 
     /// Whether the layer is there, and this registry is known to have sent it.
@@ -169,7 +169,8 @@ impl ImageStore {
 
     /// Takes in the layer that was unpacked in `scratch`, once it would survive a power cut.
     pub fn add_layer(&self, id: &str, scratch: &Scratch) -> io::Result<()> {
-        let (unpacked, place) = (scratch.0.join(overlay::UPPER), self.layers().join(id));
+        let unpacked = scratch.0.join(overlay::UPPER);
+        let place = self.layers().join(id);
         let bytes: u64 = Sizes::beneath(&unpacked).sum();
         nix::unistd::syncfs(File::open(&unpacked)?)?;
         fs::write(place.with_extension(SIZE_SUFFIX), bytes.to_string())?;
@@ -221,18 +222,18 @@ impl ImageStore {
         evicted.images.iter().for_each(|id| drop(fs::remove_file(self.records().join(id))));
         let moved = evicted.layers.iter().map(|id| {
             tracing::debug!(layer = id, "evicted");
-            let (place, grave) =
-                (self.layers().join(id), Scratch(self.partial().join(Uuid::new_v4().to_string())));
+            let place = self.layers().join(id);
+            let trash = Scratch(self.partial().join(Uuid::new_v4().to_string()));
             for suffix in [SIZE_SUFFIX, SOURCES_SUFFIX] {
                 drop(fs::remove_file(place.with_extension(suffix)));
             }
-            drop(fs::rename(place, &grave.0));
-            grave
+            drop(fs::rename(place, &trash.0));
+            trash
         });
-        let graves: Vec<_> = moved.collect();
+        let trash: Vec<_> = moved.collect();
         // Deleting takes long, so it waits until the cache is unlocked.
         drop(cache);
-        drop(graves);
+        drop(trash);
     }
 }
 

@@ -14,7 +14,7 @@ use tar::{EntryType, GnuExtSparseHeader, GnuSparseHeader, Header};
 const BLOCK_BYTES: u64 = 512;
 /// For each of the things that are read into memory: a name, an entry's attributes, a map of a sparse file.
 const MAX_HEADER_BYTES: u64 = 1 << 20;
-/// One of each kind is all that an entry needs.
+/// The most headers before one entry. One of each kind is all that it needs.
 const MAX_HEADERS: usize = 16;
 
 pub struct Archive<R> {
@@ -80,7 +80,9 @@ impl<R: Read> Archive<R> {
     }
 
     pub fn next_entry(&mut self) -> io::Result<Option<Entry>> {
-        let (mut path, mut target, mut records) = (None, None, Records::default());
+        let mut path = None;
+        let mut target = None;
+        let mut records = Records::default();
         for _ in 0..MAX_HEADERS {
             let Some(header) = self.next_header()? else { return Ok(None) };
             let size = blank_as_zero(&header.as_old().size, header.entry_size())?;
@@ -229,7 +231,8 @@ impl<R: Read> Archive<R> {
 
     /// Lines of numbers in whole blocks: how many parts there are, and then the parts.
     fn leading_map(&mut self) -> io::Result<Vec<u64>> {
-        let (mut numbers, mut line) = (Vec::new(), Vec::new());
+        let mut numbers = Vec::new();
+        let mut line = Vec::new();
         let mut block = [0; BLOCK_BYTES as usize];
         for _ in 0..MAX_HEADER_BYTES / BLOCK_BYTES {
             self.input.read_exact(&mut block)?;

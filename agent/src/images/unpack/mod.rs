@@ -75,7 +75,7 @@ fn decompressed(blob: File) -> io::Result<Box<dyn Read>> {
     let mut blob = BufReader::with_capacity(64 << 10, blob);
     Ok(match blob.fill_buf()? {
         [0x1f, 0x8b, 0x08, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(blob)),
-        // The second is a frame that zstd skips.
+        // The second pattern is zstd's skippable frame.
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
             Box::new(zstd::Decoder::with_buffer(blob)?)
         }
@@ -85,7 +85,8 @@ fn decompressed(blob: File) -> io::Result<Box<dyn Read>> {
 
 fn apply(mut archive: Archive<impl Read>) -> Result<(), Failure> {
     let mut layer = Layer::default();
-    let (mut bytes, mut entries) = (0u64, 0);
+    let mut bytes = 0u64;
+    let mut entries = 0;
     while let Some(entry) = archive.next_entry().doing_as_asked("read a layer")? {
         bytes = bytes.saturating_add(entry.size);
         entries += 1;
@@ -218,13 +219,13 @@ fn set_attributes(path: &Path, entry: &Entry) -> io::Result<()> {
     if entry.kind != EntryType::Symlink {
         fs::set_permissions(path, Permissions::from_mode(entry.mode))?;
     }
-    // Others, such as overlayfs's own, would be instructions to the host.
+    // Other attributes, such as overlayfs's own, would be instructions to the host.
     let is_harmless = |name: &[u8]| name == b"security.capability" || name.starts_with(b"user.");
     for (name, value) in entry.xattrs().filter(|(name, _)| is_harmless(name)) {
         match lsetxattr(path, name, value, XattrFlags::empty()) {
             // The file system, or this kind of file, takes none.
             Err(Errno::NOTSUP | Errno::PERM) => {}
-            // ext4 has one block for a file's attributes, and calls the disk full when that is.
+            // ext4 has one block for a file's attributes, and calls the disk full when that block is.
             Err(Errno::NOSPC) if statvfs("/")?.blocks_available() > 0 => {
                 return Err(io::Error::other("its extended attributes are too large for the file system"));
             }

@@ -16,7 +16,7 @@ use super::{Cgroup, Controller, write};
 /// On v2, a cgroup that shares out its controllers may hold no process, so the agent moves down into this.
 const LEAF: &str = "muster-agent";
 
-/// With the controllers that this process may use.
+/// The cgroup has only the controllers that this process may use.
 pub fn parent(given: Option<&str>) -> Cgroup {
     find(given).unwrap_or_else(|error| {
         tracing::warn!("cannot find this process's cgroups: {error}");
@@ -26,7 +26,8 @@ pub fn parent(given: Option<&str>) -> Cgroup {
 
 fn find(given: Option<&str>) -> ProcResult<Cgroup> {
     let me = Process::myself()?;
-    let (memberships, mounts) = (me.cgroups()?.0, me.mountinfo()?.0);
+    let own_cgroups = me.cgroups()?.0;
+    let mounts = me.mountinfo()?.0;
     let locate = |path: &str, is_wanted: &dyn Fn(&MountInfo) -> bool| {
         let path = given.unwrap_or(path);
         let mut wanted = mounts.iter().filter(|mount| is_wanted(mount));
@@ -34,17 +35,17 @@ fn find(given: Option<&str>) -> ProcResult<Cgroup> {
     };
     let on_v1 = Controller::ALL.into_iter().filter_map(|controller| {
         let name = controller.name();
-        let membership = memberships.iter().find(|it| it.controllers.iter().any(|it| it == name))?;
+        let own = own_cgroups.iter().find(|it| it.controllers.iter().any(|it| it == name))?;
         let has_it = |mount: &MountInfo| mount.fs_type == "cgroup" && mount.super_options.contains_key(name);
-        Some((controller, locate(&membership.pathname, &has_it)?))
+        Some((controller, locate(&own.pathname, &has_it)?))
     });
     let mut cgroup = Cgroup { is_v2: false, directories: on_v1.collect() };
     if cgroup.directories.is_empty()
-        && let Some(membership) = memberships.iter().find(|it| it.hierarchy == 0)
-        && let Some(directory) = locate(&membership.pathname, &|mount| mount.fs_type == "cgroup2")
+        && let Some(own) = own_cgroups.iter().find(|it| it.hierarchy == 0)
+        && let Some(directory) = locate(&own.pathname, &|mount| mount.fs_type == "cgroup2")
     {
-        let vacated = if given.is_some() { Ok(directory) } else { vacate(directory) };
-        cgroup = vacated.map(share_out).unwrap_or_else(|error| {
+        let vacated = if given.is_some() { Ok(directory) } else { move_into_leaf(directory) };
+        cgroup = vacated.map(enable_controllers).unwrap_or_else(|error| {
             tracing::debug!("cannot make cgroups beneath this process's own: {error}");
             Cgroup::default()
         });
@@ -53,7 +54,7 @@ fn find(given: Option<&str>) -> ProcResult<Cgroup> {
     Ok(cgroup)
 }
 
-fn vacate(mut directory: PathBuf) -> io::Result<PathBuf> {
+fn move_into_leaf(mut directory: PathBuf) -> io::Result<PathBuf> {
     let is_root_cgroup = !directory.join("cgroup.type").exists();
     if directory.ends_with(LEAF) {
         directory.pop();
@@ -67,7 +68,7 @@ fn vacate(mut directory: PathBuf) -> io::Result<PathBuf> {
     Ok(directory)
 }
 
-fn share_out(directory: PathBuf) -> Cgroup {
+fn enable_controllers(directory: PathBuf) -> Cgroup {
     let enable =
         |it: &Controller| write(&directory.join("cgroup.subtree_control"), format!("+{}", it.name())).is_ok();
     let enabled = Controller::ALL.into_iter().filter(enable);

@@ -48,7 +48,7 @@ pub struct Limits {
     pub disk: Option<u64>,
 }
 
-/// With no directories, it limits nothing and every operation does nothing.
+/// A cgroup with no directories limits nothing, and every operation on it does nothing.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Cgroup {
     /// On v2, every controller has the same directory.
@@ -75,7 +75,7 @@ impl Cgroup {
         entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
     }
 
-    /// As an Agent's status names them.
+    /// The limits whose controllers are lacking, as an Agent's status names them.
     pub fn unenforced_limits(&self) -> Vec<String> {
         let absent = Controller::ALL.into_iter().filter(|it| !self.directories.contains_key(it));
         absent.map(|it| if it == Controller::Pids { "processes" } else { it.name() }.into()).collect()
@@ -92,7 +92,7 @@ impl Cgroup {
     pub fn create(&self, limits: Limits) -> io::Result<()> {
         self.paths().into_iter().try_for_each(fs::create_dir)?;
         self.set(Controller::Pids, "pids.max", limits.processes)?;
-        // In both, one whole cpu weighs as much as an ordinary process.
+        // On both versions, one whole cpu weighs as much as an ordinary process.
         match self.is_v2 {
             true => self.set(Controller::Cpu, "cpu.weight", (limits.cpu_millis / 10).clamp(1, 10_000))?,
             false => {
@@ -119,22 +119,22 @@ impl Cgroup {
     }
 
     /// The processes in it, and in the cgroups that a task that is root can have made beneath it.
-    pub fn members(&self) -> io::Result<BTreeSet<i32>> {
-        let mut members = BTreeSet::new();
+    pub fn pids(&self) -> io::Result<BTreeSet<i32>> {
+        let mut pids = BTreeSet::new();
         for directory in self.paths().into_iter().flat_map(|top| beneath(top)) {
             match directory.and_then(|directory| fs::read_to_string(directory.join("cgroup.procs"))) {
-                Ok(list) => members.extend(list.lines().filter_map(|line| line.parse::<i32>().ok())),
+                Ok(list) => pids.extend(list.lines().filter_map(|line| line.parse::<i32>().ok())),
                 Err(error) if is_removed(&error) => {}
                 Err(error) => return Err(error),
             }
         }
         // That is how a process of another pid namespace is listed.
-        members.remove(&0);
-        Ok(members)
+        pids.remove(&0);
+        Ok(pids)
     }
 
-    /// Removes it, and returns whether it is gone. If not, its [`Self::members`] can no longer fork, and are
-    /// to be killed before the next try.
+    /// Removes the cgroup, and returns whether it is gone. If not, its processes can no longer fork, and are to be
+    /// killed before the next try.
     pub fn try_destroy(&self) -> bool {
         let is_busy =
             |it: &Path| fs::remove_dir(it).is_err_and(|error| error.kind() == ErrorKind::ResourceBusy);
@@ -149,7 +149,7 @@ impl Cgroup {
     }
 }
 
-/// The directory itself comes last.
+/// A cgroup's directory and all those beneath it, the innermost first.
 fn beneath(top: &Path) -> impl Iterator<Item = io::Result<PathBuf>> + use<> {
     let all = WalkDir::new(top).contents_first(true).into_iter();
     all.filter(|entry| entry.as_ref().map_or(true, |entry| entry.file_type().is_dir()))

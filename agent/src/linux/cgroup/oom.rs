@@ -20,7 +20,7 @@ pub enum Oom {
     Host,
 }
 
-/// Its files are opened beforehand, so that a later shortage of descriptors cannot hide a kill.
+/// The cgroup's files are opened beforehand, so that a later shortage of descriptors cannot hide a kill.
 #[derive(Default)]
 pub struct OomWatch {
     events: Option<File>,

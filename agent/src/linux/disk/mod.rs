@@ -17,27 +17,27 @@ pub use self::walk::Sizes;
 use super::errno::{brief, is_exhausted};
 
 /// With less free than this, or than a twentieth of a small disk, it counts as full.
-const RESERVE_BYTES: u64 = 128 << 20;
-const RESERVE_FILES: u64 = 100;
+const MIN_FREE_BYTES: u64 = 128 << 20;
+const MIN_FREE_INODES: u64 = 100;
 
 pub fn size(directory: &Path) -> io::Result<u64> {
     let disk = statvfs(directory)?;
     Ok(disk.blocks().saturating_mul(disk.fragment_size()))
 }
 
-/// What is wrong with the disk, if anything. `margin` is how many times the reserve must be free.
+/// What is wrong with the disk, if anything. `margin` is how many times the minimum must be free.
 pub fn trouble(directory: &Path, margin: u64) -> Option<String> {
     let examine = || {
         let disk = statvfs(directory)?;
         let free = disk.blocks_available().saturating_mul(disk.fragment_size());
-        if free < margin * RESERVE_BYTES.min(size(directory)? / 20) {
+        if free < margin * MIN_FREE_BYTES.min(size(directory)? / 20) {
             return Ok(Some(format!(
                 "the disk is full, with {} free",
                 Quantity::from_bytes(free >> 10 << 10)
             )));
         }
-        // Some file systems do not count them.
-        if disk.files() > 0 && disk.files_available() < margin * RESERVE_FILES {
+        // Some file systems do not count inodes.
+        if disk.files() > 0 && disk.files_available() < margin * MIN_FREE_INODES {
             return Ok(Some("the disk is out of inodes".into()));
         }
         tempfile::tempfile_in(directory)?.write_all(b"probe").map(|()| None)
