@@ -14,7 +14,8 @@ use crate::{
 
 pub async fn ensure_default(store: &Store) -> Result<(), CommitError> {
     let mut metadata = ObjectMeta::named(Namespace::DEFAULT);
-    (metadata.uid, metadata.generation) = (Uuid::new_v4().to_string(), Some(1));
+    metadata.uid = Uuid::new_v4().to_string();
+    metadata.generation = Some(1);
     metadata.creation_timestamp = Some(Time::whole_seconds(Timestamp::now()));
     let namespace = Namespace::new(metadata, Default::default());
     // A full store would refuse even a write that is bound to conflict.

@@ -57,7 +57,7 @@ pub fn require_room(
     let added = Usage { objects: current.is_none().into(), bytes: bytes as u64 };
     let namespace = scope.namespace.filter(|_| COUNTED.contains(&scope.kind) && added != Usage::default());
     let Some(namespace) = namespace else { return Ok(()) };
-    // Read before the count, so that a write which the count misses has changed it.
+    // The tally key is read before objects are counted, so a write that the count misses has changed the key.
     let tally = keys::tally(namespace);
     let tally_version = store.get(&tally).map(|entry| entry.version);
     let mut usage = None;

@@ -15,7 +15,7 @@ use crate::{
     app::App,
     collector, events,
     http::listener,
-    metrics::{Held, Metrics},
+    metrics::{GaugeGuard, Metrics},
     namespaces, object_limits, routes,
     servers::{Displaced, Election, Roster},
     unreadable::Inspector,
@@ -25,15 +25,17 @@ pub struct Config {
     pub store: Store,
     /// Where `kubeconfig` and `join` are written.
     pub data_dir: PathBuf,
-    /// As `HOST:PORT`: how other machines reach this server, and how its own kubeconfig does.
+    /// How other machines reach this server, as `HOST:PORT`.
     pub address: String,
+    /// How the kubeconfig in `data_dir` reaches it.
     pub local_address: String,
     /// The host names and addresses that its certificate has.
     pub names: Vec<String>,
     pub certificate_lifetime: Duration,
     pub agent_timeout: Duration,
-    /// Where agents' heartbeats go, and where questions for `muster why` do.
+    /// Takes agents' heartbeats to the controller.
     pub presence: Arc<Presence>,
+    /// Takes the questions of `muster why` and `muster plan` to the controller.
     pub inquiries: mpsc::Sender<Inquiry>,
 }
 
@@ -96,7 +98,7 @@ impl Server {
     pub async fn lead<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         self.app.election.win().await;
         self.app.metrics.terms.inc();
-        let _leading = Held::new(&self.app.metrics.leader);
+        let _leading = GaugeGuard::new(&self.app.metrics.leader);
         let outcome = tokio::select! {
             outcome = work => Some(outcome),
             () = self.app.election.hold(&self.app.roster) => None,

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use crate::error::Result;
 
 /// How long a write keeps starting over because others get in first.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What one try at a write wants to do.
 pub struct Decision<T> {
@@ -23,7 +23,7 @@ pub async fn transact<T>(
     store: &Store,
     mut decide: impl FnMut() -> Result<Decision<T>>,
 ) -> Result<(T, Option<Version>)> {
-    let give_up = Instant::now() + PATIENCE;
+    let give_up = Instant::now() + TIMEOUT;
     loop {
         let Decision { txn, outcome } = decide()?;
         if txn.writes().is_empty() {
@@ -34,7 +34,7 @@ pub async fn transact<T>(
             Ok(Err(CommitError::Conflict)) => {}
             Ok(Err(error)) => return Err(error.into()),
             Err(_) => {
-                return Err(CommitError::Unconfirmed(format!("it took longer than {PATIENCE:?}")).into());
+                return Err(CommitError::Unconfirmed(format!("it took longer than {TIMEOUT:?}")).into());
             }
         }
     }

@@ -29,14 +29,14 @@ const MAX_MENDED: usize = 1024;
 pub struct Findings {
     /// The versions of the store that were inspected.
     versions: Range<Version>,
-    /// The keys that were unreadable at any of them.
-    suspects: Arc<BTreeSet<Key>>,
+    /// The keys that were unreadable at any of those versions.
+    once_unreadable: Arc<BTreeSet<Key>>,
 }
 
 impl Findings {
     /// What to send in the place of an entry that the store held at version `at`, if it is unreadable.
     pub fn stand_in_for(&self, kind: &Kind, entry: &Entry, at: Version) -> Option<Entry> {
-        if self.versions.contains(&at) && !self.suspects.contains(&entry.key) {
+        if self.versions.contains(&at) && !self.once_unreadable.contains(&entry.key) {
             return None;
         }
         let error = (per_kind::of(kind).verify)(entry).err()?;
@@ -73,7 +73,7 @@ impl Inspector {
         progress.unreadable.iter().filter(|key| key.starts_with(prefix)).cloned().collect()
     }
 
-    /// Reports damage that nobody asks about, and spares readers a long wait.
+    /// Inspects in the background, so that damage is logged even if nobody reads it, and readers need not wait.
     pub async fn follow(&self) -> Infallible {
         loop {
             let version = self.store.version();
@@ -107,9 +107,9 @@ impl Progress {
                 (feed, true)
             }
         };
-        if has_gap || self.findings.suspects.len() > self.unreadable.len() + MAX_MENDED {
+        if has_gap || self.findings.once_unreadable.len() > self.unreadable.len() + MAX_MENDED {
             self.findings.versions.start = feed.position();
-            self.findings.suspects = Arc::new(self.unreadable.clone());
+            self.findings.once_unreadable = Arc::new(self.unreadable.clone());
         }
         self.findings.versions.end = feed.position() + 1;
         self.feed = Some(feed);
@@ -121,12 +121,12 @@ impl Progress {
         } else if self.unreadable.insert(key.clone()) {
             // The decoder's own words could quote a Secret.
             tracing::warn!(key = &**key, "a stored record cannot be read, and is set aside");
-            Arc::make_mut(&mut self.findings.suspects).insert(key.clone());
+            Arc::make_mut(&mut self.findings.once_unreadable).insert(key.clone());
         }
     }
 }
 
-/// Of a record that is not an object, only the syntax is known here.
+/// A record that is not an object is only checked for being JSON.
 pub fn is_readable(entry: &Entry) -> bool {
     match kinds::stored_under(&entry.key) {
         Some(kind) => (per_kind::of(kind).verify)(entry).is_ok(),

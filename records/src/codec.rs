@@ -12,7 +12,7 @@ use crate::Unknown;
 
 pub fn encode(value: &impl Serialize) -> Bytes {
     let json = serde_json::to_vec(value).expect("stored types have only text keys");
-    // Stored values live long, so they should not keep the spare room of a growing buffer.
+    // Stored values live long, so they should not keep the spare capacity of a growing buffer.
     Bytes::copy_from_slice(&json)
 }
 

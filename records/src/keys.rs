@@ -56,7 +56,7 @@ pub fn peers(job_uid: &str) -> Key {
     format!("peers/{job_uid}").into()
 }
 
-/// The room that is reserved for a Job.
+/// The room that is reserved for a Job. `promises` is the word that is stored.
 pub fn reservation(job_uid: &str) -> Key {
     format!("promises/{job_uid}").into()
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 /// Twice what Linux allows in one variable, so a list that is cut short never reaches a task.
 const MAX_ADDRESS_BYTES: usize = 256 * 1024;
 
-/// Written with the last Task of a gang's attempt. Until then no agent hears of any.
+/// Written with the last Task of a gang's attempt. Until then no agent is told of any of its Tasks.
 #[derive(Serialize, Deserialize)]
 pub struct Peers {
     pub run: u32,
@@ -33,7 +33,7 @@ impl Peers {
         (members * 254).min(MAX_ADDRESS_BYTES)
     }
 
-    /// A bound on the size of its variables.
+    /// A bound on the size of `variables`, for a gang of this size.
     pub fn bytes_for(members: u32) -> usize {
         Self::address_bytes(members as usize) + 6 * members as usize
     }

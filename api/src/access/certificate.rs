@@ -49,9 +49,11 @@ pub fn server_tls(
 }
 
 fn issue(credentials: &Credentials, names: &[String], lifetime: Duration) -> Result<Issued, StartError> {
-    let (mut params, at) = (CertificateParams::new(names)?, SystemTime::now());
+    let mut params = CertificateParams::new(names)?;
+    let at = SystemTime::now();
     let now = rcgen::date_time_ymd(1970, 1, 1) + at.duration_since(UNIX_EPOCH).unwrap_or_default();
-    (params.not_before, params.not_after) = (now - BACKDATING, now + lifetime);
+    params.not_before = now - BACKDATING;
+    params.not_after = now + lifetime;
     params.distinguished_name.push(DnType::CommonName, "Muster server");
     params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
     params.use_authority_key_identifier_extension = true;

@@ -58,7 +58,8 @@ pub fn new_key() -> Result<KeyPair, rcgen::Error> {
     KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
 
-/// Stored authorities were made from this, and certificates name their issuer by it, so it cannot change.
+/// These parameters cannot change: stored authorities were made from them, and certificates name their issuer
+/// by them.
 fn authority() -> CertificateParams {
     let mut params = CertificateParams::default();
     params.distinguished_name.push(DnType::CommonName, "Muster cluster authority");
@@ -76,7 +77,8 @@ pub struct Keyring {
 impl Keyring {
     pub async fn load_or_create(store: &Store) -> Result<Self, StartError> {
         if store.get(CREDENTIALS).is_none() {
-            let (mut txn, new) = (Txn::default(), records::encode(&Credentials::generate()?));
+            let mut txn = Txn::default();
+            let new = records::encode(&Credentials::generate()?);
             txn.check(CREDENTIALS.into(), None).put(CREDENTIALS.into(), new);
             match store.commit(txn).await {
                 Ok(_) | Err(CommitError::Conflict) => {}

@@ -22,7 +22,7 @@ use crate::servers::Roster;
 
 /// `join` and `kubeconfig` in the server's data directory.
 pub struct Files {
-    /// Locked while they are written, so that older contents never land last.
+    /// Locked while the files are written, so that older contents never land last.
     directory: Mutex<PathBuf>,
     /// How clients on this machine reach the server.
     local_address: String,
@@ -40,7 +40,7 @@ impl Files {
         Self { directory: Mutex::new(directory), local_address, keyring, roster }
     }
 
-    /// After a change that has been made whether or not the files can show it.
+    /// Like [`Self::write`], but only logs a failure: the change that the files should show has been made.
     pub fn refresh(&self) {
         if let Err(error) = self.write() {
             tracing::error!("{error}; it is out of date until the server restarts");
@@ -51,8 +51,8 @@ impl Files {
     pub fn write(&self) -> Result<(), StartError> {
         let directory = self.directory.lock().unwrap_or_else(PoisonError::into_inner);
         let credentials = self.keyring.current();
-        let (join, kubeconfig) =
-            (self.join(&credentials), self.administrator(&self.local_address, &credentials));
+        let join = self.join(&credentials);
+        let kubeconfig = self.administrator(&self.local_address, &credentials);
         let kubeconfig = serde_saphyr::to_string(&kubeconfig).expect("JSON can be written as YAML");
         for (name, content) in [("join", format!("{:#}\n", json!(join))), ("kubeconfig", kubeconfig)] {
             let file = directory.join(name);

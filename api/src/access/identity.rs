@@ -20,7 +20,7 @@ use crate::{
 
 pub const ADMINISTRATOR: &str = "muster-admin";
 
-/// The gate puts one into each request that it lets through.
+/// Who a request is from. The gate puts one into each request that it lets through.
 #[derive(Clone, Debug)]
 pub enum Identity {
     User(Grant),
@@ -30,14 +30,16 @@ pub enum Identity {
 }
 
 pub fn administrator() -> Grant {
-    let (name, created_at, created_by) = (ADMINISTRATOR.into(), Time::default(), String::new());
+    let name = ADMINISTRATOR.into();
+    let created_at = Time::default();
+    let created_by = String::new();
     Grant { name, role: Role::Admin, namespace: None, expires_at: None, created_at, created_by }
 }
 
 /// What a request shows to say who it is from.
 pub struct Presented {
     bearer: Option<Secret>,
-    /// From an agent, in case its own identity is not known yet.
+    /// An agent sends this too, in case the server does not know the agent's own token yet.
     join_token: Option<Secret>,
 }
 

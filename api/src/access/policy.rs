@@ -38,8 +38,8 @@ pub struct ObjectAction<'a> {
 }
 
 impl<'a> Action<'a> {
-    /// The least that a path takes. One that is not listed is for administrators, so that a new route is
-    /// closed until it is opened here.
+    /// The least right that a path takes. A path that is not listed is for administrators, so that a new route
+    /// is closed until it is opened here.
     pub fn at(path: &str, identity: &'a Identity) -> Self {
         match path.split('/').nth(1).unwrap_or_default() {
             _ if path == link::PATH => Self::Link,

@@ -15,7 +15,7 @@ use crate::kinds::{InStore, JOB};
 #[derive(Clone, Copy)]
 pub struct Expiry {
     pub finished: Timestamp,
-    /// When this server learned of it.
+    /// When this server learned that the Job had finished.
     pub seen: Instant,
     pub ttl: Duration,
     pub outcome: Phase,
@@ -31,7 +31,8 @@ impl Expiry {
         Some(Self { finished: finished.0, seen: Instant::now(), ttl, outcome })
     }
 
-    /// The Job had finished when it was seen, even if a clock that was ahead says otherwise.
+    /// How much of the time limit is left. It counts from `seen` at the latest, in case `finished` came from a
+    /// clock that was ahead.
     pub fn left(&self, wall: Timestamp, now: Instant) -> Duration {
         let by_wall = Duration::try_from(wall.duration_since(self.finished)).unwrap_or_default();
         self.ttl.saturating_sub(by_wall.max(now.saturating_duration_since(self.seen)))
@@ -71,7 +72,7 @@ impl Waiters {
         self.all.insert(key.clone(), Waiter { awaited, outcomes });
     }
 
-    /// Adds the Jobs that it waited for to `due`.
+    /// Forgets a waiting Job, and adds the Jobs that it waited for to `due`.
     pub fn remove(&mut self, key: &Key, due: &mut BTreeSet<Key>) {
         for other in self.all.remove(key).into_iter().flat_map(|waiter| waiter.awaited) {
             if self.by_awaited.get_mut(&other).is_some_and(|keys| keys.remove(key) && keys.is_empty()) {

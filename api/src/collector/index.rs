@@ -1,4 +1,5 @@
-//! The objects that the collector may have to act on. Most have no owner, mark or time limit, and are not held.
+//! The objects that the collector may have to act on. Most have no owner or time limit and are not being
+//! deleted, and those are left out.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -81,7 +82,7 @@ impl Index {
         let (Some(entry), Some(kind)) = (entry, collected_kind(key)) else {
             return self.waiters.remove(key, due);
         };
-        // A Job that cannot be read goes on waiting for what it did.
+        // A Job that cannot be read stays among the waiters, if it was there.
         let Some(stored) = records::decode::<Lifecycle>(key, &entry.value) else { return };
         if *kind != JOB || stored.spec.after.is_empty() {
             self.waiters.remove(key, due);

@@ -41,7 +41,7 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
 /// When to look at an object again, if it does not change first.
-enum Later {
+enum Revisit {
     Never,
     At(Instant),
     AfterAnyWrite,
@@ -56,7 +56,8 @@ pub async fn run(store: &Store) -> Infallible {
 }
 
 async fn follow(store: &Store) -> Result<Infallible, Expired> {
-    let (mut feed, mut index) = (store.follow("", store.version()), Index::default());
+    let mut feed = store.follow("", store.version());
+    let mut index = Index::default();
     let mut due = BTreeSet::new();
     for kind in kinds::stored().filter(|kind| index::is_collected(kind)) {
         for entry in store.page(&kind.prefix(None), "", usize::MAX, feed.position())? {
@@ -64,20 +65,21 @@ async fn follow(store: &Store) -> Result<Infallible, Expired> {
         }
     }
     loop {
-        take_in(feed.drain()?, &mut index, &mut due);
+        index_changes(feed.drain()?, &mut index, &mut due);
         let now = Instant::now();
         due.extend(std::iter::from_fn(|| index.timers.pop_due(now)));
         let steps: Vec<_> = std::mem::take(&mut due)
             .iter()
             .filter_map(|key| index.get(key))
-            .map(|object| settle(store, object, steps::next(store, &index, object, Timestamp::now(), now)))
+            .map(|object| carry_out(store, object, steps::next(store, &index, object, Timestamp::now(), now)))
             .collect();
-        for (key, later) in stream::iter(steps).buffer_unordered(CONCURRENT_DELETES).collect::<Vec<_>>().await
+        for (key, revisit) in
+            stream::iter(steps).buffer_unordered(CONCURRENT_DELETES).collect::<Vec<_>>().await
         {
-            match later {
-                Later::Never => {}
-                Later::At(time) => index.timers.set(key, time),
-                Later::AfterAnyWrite => drop(due.insert(key)),
+            match revisit {
+                Revisit::Never => {}
+                Revisit::At(time) => index.timers.set(key, time),
+                Revisit::AfterAnyWrite => drop(due.insert(key)),
             }
         }
         sleep(PAUSE).await;
@@ -86,7 +88,7 @@ async fn follow(store: &Store) -> Result<Infallible, Expired> {
     }
 }
 
-fn take_in(changes: Vec<Change>, index: &mut Index, due: &mut BTreeSet<Key>) {
+fn index_changes(changes: Vec<Change>, index: &mut Index, due: &mut BTreeSet<Key>) {
     let mut latest = HashMap::new();
     for change in changes {
         if change.after.is_none() {
@@ -99,24 +101,24 @@ fn take_in(changes: Vec<Change>, index: &mut Index, due: &mut BTreeSet<Key>) {
     latest.iter().for_each(|(key, entry)| index.update(key, entry.as_ref(), due));
 }
 
-async fn settle(store: &Store, object: &Object, step: Step) -> (Key, Later) {
-    let later = perform(store, object, step).await.unwrap_or_else(|error| {
+async fn carry_out(store: &Store, object: &Object, step: Step) -> (Key, Revisit) {
+    let revisit = perform(store, object, step).await.unwrap_or_else(|error| {
         tracing::debug!(key = &*object.key, "not collected yet: {error}");
         match error {
             // The change that got in first brings the object up again.
-            ApiError::Conflict(..) | ApiError::NotFound(..) | ApiError::Forbidden(_) => Later::Never,
-            _ => Later::At(Instant::now() + RETRY_PAUSE),
+            ApiError::Conflict(..) | ApiError::NotFound(..) | ApiError::Forbidden(_) => Revisit::Never,
+            _ => Revisit::At(Instant::now() + RETRY_PAUSE),
         }
     });
-    (object.key.clone(), later)
+    (object.key.clone(), revisit)
 }
 
-async fn perform(store: &Store, object: &Object, step: Step) -> Result<Later> {
+async fn perform(store: &Store, object: &Object, step: Step) -> Result<Revisit> {
     let Object { metadata, version, .. } = object;
     match step {
-        Step::Rest => {}
-        Step::WaitFor(left) => return Ok(Later::At(Instant::now() + left.min(LONGEST_WAIT))),
-        Step::WaitForTasks => return Ok(Later::AfterAnyWrite),
+        Step::Nothing => {}
+        Step::WaitFor(left) => return Ok(Revisit::At(Instant::now() + left.min(LONGEST_WAIT))),
+        Step::WaitForTasks => return Ok(Revisit::AfterAnyWrite),
         Step::Delete(policy) => {
             let preconditions =
                 Some(Preconditions { uid: None, resource_version: Some(version.to_string()) });
@@ -125,13 +127,13 @@ async fn perform(store: &Store, object: &Object, step: Step) -> Result<Later> {
             delete::delete(store, object.scope(), &metadata.name, &options).await?;
         }
         Step::KeepOwners(owners) => set_metadata(store, object, "ownerReferences", json!(owners)).await?,
-        Step::Release(finalizer) => {
+        Step::RemoveFinalizer(finalizer) => {
             let rest: Vec<_> = metadata.finalizers.iter().filter(|it| *it != finalizer).collect();
             set_metadata(store, object, "finalizers", json!(rest)).await?;
         }
         Step::EmptyNamespace => {
             if !namespaces::empty(store, &metadata.name, *version).await? {
-                return Ok(Later::AfterAnyWrite);
+                return Ok(Revisit::AfterAnyWrite);
             }
             if metadata.finalizers.is_empty() {
                 let mut txn = Txn::default();
@@ -140,7 +142,7 @@ async fn perform(store: &Store, object: &Object, step: Step) -> Result<Later> {
             }
         }
     }
-    Ok(Later::Never)
+    Ok(Revisit::Never)
 }
 
 async fn set_metadata(store: &Store, object: &Object, field: &str, value: Value) -> Result<()> {

@@ -16,7 +16,8 @@ use crate::{
 pub async fn empty(store: &Store, name: &str, version: Version) -> Result<bool> {
     let mut was_empty = true;
     for kind in kinds::stored().filter(|kind| kind.namespaced) {
-        let (scope, moment) = (Scope { kind, namespace: Some(name) }, store.version());
+        let scope = Scope { kind, namespace: Some(name) };
+        let moment = store.version();
         if store.get(&NAMESPACE.key(None, name)).is_none_or(|entry| entry.version != version) {
             return Ok(false);
         }
@@ -34,10 +35,8 @@ pub async fn empty(store: &Store, name: &str, version: Version) -> Result<bool> 
 
 async fn delete_unchanged(store: &Store, scope: Scope<'_>, entry: Entry) -> Result<()> {
     let preconditions = Some(Preconditions { uid: None, resource_version: Some(entry.version.to_string()) });
-    let (name, options) = (
-        entry.key.rsplit('/').next().unwrap_or_default(),
-        DeleteOptions { preconditions, ..Default::default() },
-    );
+    let name = entry.key.rsplit('/').next().unwrap_or_default();
+    let options = DeleteOptions { preconditions, ..Default::default() };
     match delete::delete(store, scope, name, &options).await {
         // An unreadable object with finalizers holds the namespace, as a readable one would.
         Ok(_) | Err(ApiError::NotFound(..) | ApiError::Conflict(..) | ApiError::Forbidden(_)) => Ok(()),

@@ -18,14 +18,13 @@ use crate::{
 const TASKS_AT_ONCE: usize = 256;
 
 pub enum Step {
-    Rest,
+    Nothing,
     WaitFor(Duration),
     WaitForTasks,
     Delete(Propagation),
     /// Drop every owner reference but these.
     KeepOwners(Vec<OwnerReference>),
-    /// Remove this finalizer.
-    Release(&'static str),
+    RemoveFinalizer(&'static str),
     EmptyNamespace,
 }
 
@@ -41,7 +40,7 @@ enum Owner {
 
 pub fn next(store: &Store, index: &Index, object: &Object, wall: Timestamp, now: Instant) -> Step {
     if store.get(&object.key).is_some_and(|entry| !is_readable(&entry)) {
-        return Step::Rest;
+        return Step::Nothing;
     }
     let references = &object.metadata.owner_references;
     let owners: Vec<_> = references.iter().map(|reference| owner(store, object, reference)).collect();
@@ -59,7 +58,7 @@ pub fn next(store: &Store, index: &Index, object: &Object, wall: Timestamp, now:
         match expiry.map(|expiry| expiry.left(wall, now)) {
             Some(Duration::ZERO) => Step::Delete(Propagation::Background),
             Some(left) => Step::WaitFor(left),
-            None => Step::Rest,
+            None => Step::Nothing,
         }
     } else if owners.contains(&Owner::Present) {
         keeping(|owner| owner == Owner::Present)
@@ -101,17 +100,17 @@ fn finish_deletion(store: &Store, index: &Index, object: &Object) -> Step {
         reference.block_owner_deletion == Some(true) || dependent.metadata.deletion_timestamp.is_none()
     };
     if object.metadata.is_held_by(ORPHAN) && dependents(index, object).next().is_none() {
-        Step::Release(ORPHAN)
+        Step::RemoveFinalizer(ORPHAN)
     } else if object.metadata.is_held_by(FOREGROUND) && !dependents(index, object).any(blocks) {
         if *object.kind == JOB && has_live_tasks(store, object) {
             Step::WaitForTasks
         } else {
-            Step::Release(FOREGROUND)
+            Step::RemoveFinalizer(FOREGROUND)
         }
     } else if *object.kind == NAMESPACE {
         Step::EmptyNamespace
     } else {
-        Step::Rest
+        Step::Nothing
     }
 }
 

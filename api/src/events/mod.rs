@@ -2,8 +2,8 @@
 //!
 //! They are a convenience: what happens while no server runs, or past the limits, gets none.
 
-mod ledger;
 mod notices;
+mod retention;
 
 use std::{collections::HashMap, convert::Infallible, time::Duration};
 
@@ -13,15 +13,15 @@ use records::keys;
 use store::{CommitError, Entry, Expired, Key, Store, Txn, Version};
 use tokio::time::{sleep, timeout};
 
-use self::ledger::{Ledger, MAX_EVENTS};
+use self::retention::{MAX_EVENTS, Retention};
 use crate::{
     kinds::{AGENT, EVENT, InStore, JOB},
     namespaces,
 };
 
-/// Between two rounds of writes. Repeats within it cost one write.
+/// Between two rounds of writes. An Event that repeats within the pause costs one write.
 const PAUSE: Duration = Duration::from_millis(250);
-/// Bounds the rate of writes. More than this wait for later rounds.
+/// Bounds the rate of writes. Further Events wait for later rounds.
 const EVENTS_PER_ROUND: usize = 256;
 /// Each Event takes a check for itself, and one for its namespace.
 const EVENTS_PER_TXN: usize = Txn::MAX_CHECKS / 2;
@@ -38,14 +38,16 @@ pub async fn run(store: &Store, mut since: Version) -> Infallible {
 async fn follow(store: &Store, since: Version) -> Result<Infallible, Expired> {
     let mut subjects = [&JOB, &AGENT].map(|kind| (kind, store.follow(&kind.prefix(None), since)));
     let (stored, mut events) = store.snapshot(&EVENT.prefix(None));
-    let (mut ledger, mut unwritten) = (Ledger::default(), HashMap::<Key, Event>::new());
+    let mut retention = Retention::default();
+    let mut unwritten = HashMap::<Key, Event>::new();
     stored
         .into_iter()
-        .for_each(|entry| ledger.update(entry.key.clone(), last_seen(&entry.key, &entry.value)));
+        .for_each(|entry| retention.update(entry.key.clone(), last_seen(&entry.key, &entry.value)));
     loop {
         let now = Time::whole_seconds(Timestamp::now());
         for change in events.drain()? {
-            ledger.update(change.key.clone(), change.after.and_then(|value| last_seen(&change.key, &value)));
+            retention
+                .update(change.key.clone(), change.after.and_then(|value| last_seen(&change.key, &value)));
         }
         for (kind, feed) in &mut subjects {
             for event in feed.drain()?.iter().filter_map(|change| notices::event_for(kind, change, now)) {
@@ -57,12 +59,12 @@ async fn follow(store: &Store, since: Version) -> Result<Infallible, Expired> {
             }
         }
         let round: Vec<_> = unwritten.extract_if(|_, _| true).take(EVENTS_PER_ROUND).collect();
-        if let Err(error) = write(store, &round, ledger.surplus(now.0, round.len())).await {
+        if let Err(error) = write(store, &round, retention.surplus(now.0, round.len())).await {
             tracing::debug!("some Events were not written: {error}");
         }
         sleep(PAUSE).await;
         if unwritten.is_empty() {
-            drop(timeout(ledger.time_to_next_expiry(Timestamp::now()), events.moved()).await);
+            drop(timeout(retention.time_to_next_expiry(Timestamp::now()), events.moved()).await);
         }
     }
 }
@@ -74,7 +76,8 @@ fn last_seen(key: &str, stored: &[u8]) -> Option<Timestamp> {
 fn repeating(earlier: Option<&Event>, mut event: Event) -> Event {
     if let Some(earlier) = earlier {
         event.count = event.count.saturating_add(earlier.count).min(i32::MAX.cast_unsigned());
-        (event.first_timestamp, event.metadata) = (earlier.first_timestamp, earlier.metadata.clone());
+        event.first_timestamp = earlier.first_timestamp;
+        event.metadata = earlier.metadata.clone();
     }
     event
 }

@@ -65,10 +65,14 @@ pub fn event_for(kind: &Kind, change: &Change, now: Time) -> Option<Event> {
     let uid = Uuid::new_v5(&Uuid::nil(), format!("{} {}", subject.uid, notice.topic).as_bytes());
     let mut metadata = ObjectMeta::named(format!("{}.{:016x}", subject.name, uid.as_u64_pair().1));
     metadata.namespace = subject.namespace.clone().or(Some(Namespace::DEFAULT.into()));
-    (metadata.uid, metadata.creation_timestamp) = (uid.to_string(), Some(now));
+    metadata.uid = uid.to_string();
+    metadata.creation_timestamp = Some(now);
     let mut about = InvolvedObject::default();
-    (about.api_version, about.kind) = (kind.api_version.into(), kind.name.into());
-    (about.namespace, about.name, about.uid) = (subject.namespace, subject.name, subject.uid);
+    about.api_version = kind.api_version.into();
+    about.kind = kind.name.into();
+    about.namespace = subject.namespace;
+    about.name = subject.name;
+    about.uid = subject.uid;
     about.resource_version = change.version.to_string();
     Some(Event::new(metadata, about, notice.severity, notice.reason, notice.message))
 }

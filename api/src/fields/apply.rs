@@ -49,7 +49,8 @@ fn merge_items(current: Vec<Value>, wanted: &[Value], schema: &Value) -> Vec<Val
         .collect();
     let mut merged = wanted.iter().map(|item| {
         let known = shared.remove(&identity(item, schema));
-        let (is_shared, mut result) = (known.is_some(), known.unwrap_or_default());
+        let is_shared = known.is_some();
+        let mut result = known.unwrap_or_default();
         merge(&mut result, item, &schema["items"]);
         (is_shared, result)
     });

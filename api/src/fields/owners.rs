@@ -98,7 +98,8 @@ impl Owners {
 
     /// The author's fields, and everyone else's.
     pub(super) fn split(&self, author: &Author) -> (FieldSet, FieldSet) {
-        let (mut ours, mut theirs) = <(FieldSet, FieldSet)>::default();
+        let mut ours = FieldSet::default();
+        let mut theirs = FieldSet::default();
         for Owner { entry, fields } in &self.0 {
             if author.wrote(entry) { &mut ours } else { &mut theirs }.add(fields);
         }
@@ -127,7 +128,7 @@ impl Owners {
         let mut touched = FieldSet::of(old, schema).without(&FieldSet::of(new, schema));
         touched.add(&changed);
         if author.is_kubectl_apply() {
-            // The server keeps this current. Its owner is how kubectl finds the fields to migrate.
+            // The last-applied annotation keeps its owner, by which kubectl finds the fields to migrate.
             let record = json!({"metadata": {"annotations": {LAST_APPLIED: ""}}});
             touched = touched.without(&FieldSet::of(&record, schema));
         }
@@ -155,9 +156,12 @@ impl Owners {
     fn owner(&mut self, author: &Author, api_version: &str, now: Time) -> &mut Owner {
         let position = self.0.iter().position(|owner| author.wrote(&owner.entry)).unwrap_or_else(|| {
             let mut entry = ManagedFields::default();
-            (entry.manager, entry.operation) = (author.manager.into(), author.operation().into());
-            (entry.api_version, entry.subresource) = (api_version.into(), author.subresource.into());
-            (entry.time, entry.fields_type) = (Some(now), "FieldsV1".into());
+            entry.manager = author.manager.into();
+            entry.operation = author.operation().into();
+            entry.api_version = api_version.into();
+            entry.subresource = author.subresource.into();
+            entry.time = Some(now);
+            entry.fields_type = "FieldsV1".into();
             self.0.push(Owner { entry, fields: FieldSet::default() });
             self.0.len() - 1
         });

@@ -107,7 +107,7 @@ impl FieldSet {
         self.without(&self.without(other))
     }
 
-    /// Up to `most` members, written as in `.spec.task.env[name="A"].value`.
+    /// The paths of up to `most` fields, written as in `.spec.task.env[name="A"].value`.
     pub fn paths(&self, prefix: &str, most: usize, paths: &mut Vec<String>) {
         if self.is_member {
             paths.push(prefix.into());

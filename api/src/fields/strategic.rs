@@ -59,7 +59,8 @@ fn merge_fields(
         }
         let name =
             directive.strip_prefix(DELETE_ITEMS).or(directive.strip_prefix(ORDER)).ok_or_else(malformed)?;
-        let (Some(Value::Array(items)), schema) = (fields.get_mut(name), schema_of(name)) else { continue };
+        let Some(Value::Array(items)) = fields.get_mut(name) else { continue };
+        let schema = schema_of(name);
         let positions = positions(listed, schema);
         if directive.starts_with(ORDER) {
             items.sort_by_cached_key(|item| {

@@ -20,7 +20,8 @@ pub struct Audit {
 
 impl Audit {
     pub fn of(request: &Request, identity: &Identity) -> Option<Self> {
-        let (method, uri) = (request.method(), request.uri());
+        let method = request.method();
+        let uri = request.uri();
         let is_review = || REVIEWS.iter().any(|review| uri.path().trim_end_matches('/') == review.path());
         // A backup changes nothing, but it hands out every secret.
         let is_noted = if method.is_safe() { uri.path() == "/backup" } else { !is_review() };
@@ -42,7 +43,8 @@ impl Audit {
 impl Drop for Audit {
     fn drop(&mut self) {
         let Self { user, method, uri, status, name } = self;
-        let (path, status) = (uri.path_and_query().map_or("", |it| it.as_str()), status.as_ref());
+        let path = uri.path_and_query().map_or("", |it| it.as_str());
+        let status = status.as_ref();
         let status = status.map_or("abandoned", StatusCode::as_str);
         tracing::info!(target: "muster_audit", %user, %method, path, name, %status);
     }

@@ -30,9 +30,9 @@ use crate::{
 
 /// A request is passed on once, so that two servers which each believe in the other cannot loop.
 const FORWARDED: &str = "muster-forwarded";
-/// Long enough for a takeover.
-const PATIENCE: Duration = Duration::from_secs(15);
-const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
+/// How long a request waits for a leader: long enough for a takeover.
+const LEADER_TIMEOUT: Duration = Duration::from_secs(15);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 pub enum Routed {
@@ -46,7 +46,8 @@ pub async fn to_leader(app: &App, request: Request) -> Result<Routed> {
         return Ok(Routed::Here(request));
     }
     let (head, body) = buffered(request).await?;
-    let (mut standing, give_up) = (app.election.subscribe(), Instant::now() + PATIENCE);
+    let mut standing = app.election.subscribe();
+    let give_up = Instant::now() + LEADER_TIMEOUT;
     loop {
         let current = standing.borrow_and_update().clone();
         let cause = match current {
@@ -91,7 +92,7 @@ pub async fn tell_others(State(app): State<Arc<App>>, request: Request, next: Ne
     let mut others = app.roster.addresses();
     others.retain(|address| address != app.roster.own_address());
     let told =
-        others.iter().map(|address| timeout(CONNECT_PATIENCE, send(&app, address, &head, body.clone())));
+        others.iter().map(|address| timeout(CONNECT_TIMEOUT, send(&app, address, &head, body.clone())));
     for (address, outcome) in others.iter().zip(join_all(told).await) {
         if !matches!(outcome, Ok(Ok(answer)) if answer.status().is_success()) {
             warn(&mut response, &format!("the server at {address} did not take the change"));
@@ -105,7 +106,8 @@ async fn buffered(request: Request) -> Result<(Parts, Bytes)> {
     Ok((head, body::read(Request::new(body)).await?))
 }
 
-/// A leader that hangs would otherwise keep the client waiting for ever.
+/// Ends a forwarded body with the leader's term. A leader that hangs would otherwise keep the client waiting
+/// for ever.
 fn cut_off(body: Body, term_ends: impl Future<Output = ()> + Send + 'static) -> Body {
     let parts = stream::try_unfold(
         (body.into_data_stream(), Box::pin(term_ends)),
@@ -128,9 +130,9 @@ async fn send(app: &App, address: &str, head: &Parts, body: Bytes) -> Result<Res
         stream.set_nodelay(true)?;
         Ok::<_, BoxError>(tls.connect(SERVER_NAME.try_into()?, stream).await?)
     };
-    let stream = timeout(CONNECT_PATIENCE, connect).await??;
+    let stream = timeout(CONNECT_TIMEOUT, connect).await??;
     let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-    // It ends when the reply has been read or dropped.
+    // The connection ends when the reply has been read or dropped.
     tokio::spawn(connection);
 
     let path = head.uri.path_and_query().map_or("/", |it| it.as_str());

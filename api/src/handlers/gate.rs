@@ -30,13 +30,14 @@ pub async fn gate(State(app): State<Arc<App>>, mut request: Request, next: Next)
     let behind = app.store.catch_up().await.err();
     let presented = Presented::in_headers(request.headers());
     let identity = presented.identify(&app.store, &app.keyring)?;
-    let (audit, method, uri) =
-        (Audit::of(&request, &identity), request.method().clone(), request.uri().clone());
+    let audit = Audit::of(&request, &identity);
+    let method = request.method().clone();
+    let uri = request.uri().clone();
 
     let action = Action::at(uri.path(), &identity);
     let mut response = match (identity.require(action), &behind) {
         (Err(refusal), _) => refusal.into_response(),
-        // Even "not found" or "unchanged" could be wrong.
+        // A write is refused while this server is behind the store: even "not found" could be wrong.
         (Ok(()), Some(error)) if audit.is_some() && action == Action::Discover => {
             ApiError::from(error.clone()).into_response()
         }
@@ -56,20 +57,21 @@ pub async fn gate(State(app): State<Arc<App>>, mut request: Request, next: Next)
         return Ok(response);
     }
     let is_watch = response.extensions().get::<IsWatch>().is_some();
-    Ok(response.map(|body| while_valid(Pass { app, presented }, body, is_watch)))
+    Ok(response.map(|body| while_valid(Authentication { app, presented }, body, is_watch)))
 }
 
-struct Pass {
+/// The token of a streamed reply, which is checked for as long as the reply lasts.
+struct Authentication {
     app: Arc<App>,
     presented: Presented,
 }
 
-impl Pass {
+impl Authentication {
     fn check(&self) -> Result<Identity> {
         self.presented.identify(&self.app.store, &self.app.keyring)
     }
 
-    async fn lapsed(&self) -> ApiError {
+    async fn until_invalid(&self) -> ApiError {
         let mut changes = self.app.tokens_changed.subscribe();
         loop {
             let expiry = match self.check() {
@@ -85,16 +87,16 @@ impl Pass {
 }
 
 /// Each part is checked after it is made, so none shows anything from after a revocation.
-fn while_valid(pass: Pass, body: Body, is_watch: bool) -> Body {
-    let parts = stream::unfold(Some((pass, body.into_data_stream())), move |state| async move {
-        let (pass, mut parts) = state?;
+fn while_valid(authentication: Authentication, body: Body, is_watch: bool) -> Body {
+    let parts = stream::unfold(Some((authentication, body.into_data_stream())), move |state| async move {
+        let (authentication, mut parts) = state?;
         let part = tokio::select! {
             biased;
-            part = parts.next() => pass.check().map(|_| part),
-            error = pass.lapsed() => Err(error),
+            part = parts.next() => authentication.check().map(|_| part),
+            error = authentication.until_invalid() => Err(error),
         };
         Some(match part {
-            Ok(part) => (part?.map_err(BoxError::from), Some((pass, parts))),
+            Ok(part) => (part?.map_err(BoxError::from), Some((authentication, parts))),
             Err(error) if is_watch => {
                 (Ok(Bytes::from(format!("{}\n", json!({"type": "ERROR", "object": error.status()})))), None)
             }

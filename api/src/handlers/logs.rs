@@ -39,12 +39,12 @@ struct Reader {
     until: Option<u64>,
     done: bool,
     /// How many more bytes the client takes.
-    room: usize,
+    bytes_left: usize,
     stamps: Option<Stamps>,
 }
 
-/// Puts a time before each line. None is kept for a line, so it is one by which the line had been written:
-/// when it is read, or when the task ended.
+/// Puts a time before each line. Agents keep no time for a line, so this is only a time by which the line had
+/// been written: when it is read, or when the task ended.
 struct Stamps {
     ended: Option<Timestamp>,
     is_mid_line: bool,
@@ -97,7 +97,7 @@ pub async fn serve(app: Arc<App>, scope: Scope<'_>, name: &str, options: &Option
         follow: options.follow,
         until: None,
         done: false,
-        room: if is_all_older { 0 } else { options.limit_bytes.unwrap_or(usize::MAX) },
+        bytes_left: if is_all_older { 0 } else { options.limit_bytes.unwrap_or(usize::MAX) },
         stamps: options.timestamps.then_some(Stamps { ended, is_mid_line: false }),
     };
 
@@ -158,9 +158,9 @@ impl Reader {
                     false => next >= end.min(*self.until.get_or_insert(end)),
                 };
                 let mut data = self.stamps.as_mut().map(|stamps| stamps.add(&data)).unwrap_or(data);
-                data.truncate(self.room);
-                self.room -= data.len();
-                self.done |= self.room == 0;
+                data.truncate(self.bytes_left);
+                self.bytes_left -= data.len();
+                self.done |= self.bytes_left == 0;
                 Ok(data)
             }
             Ok(Answer::NoLog) if had_started => Err(gone(&self.agent, "no longer has the task's directory")),

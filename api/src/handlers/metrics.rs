@@ -12,21 +12,21 @@ use protocol::LogOutput;
 use crate::{
     app::App,
     error::{ApiError, Result},
-    metrics::census,
+    metrics::counts,
 };
 
 pub async fn scrape(State(app): State<Arc<App>>) -> Result<impl IntoResponse> {
     let mut body = String::new();
-    let mut census = census::take(&app.store);
+    let mut counts = counts::take(&app.store);
     let unreadable = i64::try_from(app.inspector.unreadable("").len()).unwrap_or(i64::MAX);
-    census.register(
+    counts.register(
         "unreadable_records",
         "Stored records that cannot be decoded",
         ConstGauge::new(unreadable),
     );
     let dropped = ConstCounter::new(LogOutput::get().map_or(0, LogOutput::dropped_lines));
-    census.register("log_lines_dropped", "Lines of the log that standard error did not take", dropped);
-    let encoded = text::encode_registry(&mut body, &census)
+    counts.register("log_lines_dropped", "Lines of the log that standard error did not take", dropped);
+    let encoded = text::encode_registry(&mut body, &counts)
         .and_then(|()| app.agents.hub.while_current(|| text::encode(&mut body, &app.metrics.registry)));
     encoded.map_err(|error| ApiError::Unavailable(error.to_string()))?;
     Ok(([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], body))

@@ -24,9 +24,9 @@ use crate::{
         delete::{self, DeleteOptions},
         edit::Edit,
         options::Options,
-        patch, read, scale,
-        view::{self, View},
-        watch,
+        patch, read,
+        render::{self, Renderer},
+        scale, watch,
         write::{Caller, Writer},
     },
     scope::Scope,
@@ -87,23 +87,23 @@ async fn handle(app: Arc<App>, group: &Group, path: &str, request: Request) -> R
         request
     };
     let is_in_one_place = kind.namespaced == namespace.is_some();
-    let view = View::wanted(store, kind, request.headers(), options);
+    let renderer = Renderer::wanted(store, kind, request.headers(), options);
     let manager = &options.manager(request.headers())?;
     let user = &request.extensions().get::<Identity>().map(Identity::to_string).unwrap_or_default();
     let caller = Some(Caller { user, roster: &app.roster });
     let writer = Writer { store, scope, options, manager, subresource, caller };
     match (verb, name, subresource) {
         (Some(Verb::Get), Some(name), _) => match subresource {
-            None | Some(Subresource::Status) => read::get(store, scope, name, view),
+            None | Some(Subresource::Status) => read::get(store, scope, name, renderer),
             Some(Subresource::Log) => logs::serve(app.clone(), scope, name, options).await,
             Some(Subresource::Why) => why::answer(&app, scope, name).await,
             Some(Subresource::Scale) => {
-                Ok(Json(scale::of(&view::as_value(&scope.get(store, name)?))).into_response())
+                Ok(Json(scale::of(&render::as_value(&scope.get(store, name)?))).into_response())
             }
         },
-        (Some(Verb::List), _, None) => read::list(store, &app.inspector, scope, options, view),
+        (Some(Verb::List), _, None) => read::list(store, &app.inspector, scope, options, renderer),
         (Some(Verb::Watch), _, None) => {
-            watch::start(store, &app.inspector, &app.metrics, scope, name, options, view)
+            watch::start(store, &app.inspector, &app.metrics, scope, name, options, renderer)
         }
         (Some(Verb::Create), _, None) if is_in_one_place => writer.create(body::object(request).await?).await,
         (Some(verb @ (Verb::Update | Verb::Patch)), Some(name), None) => {
@@ -116,7 +116,8 @@ async fn handle(app: Arc<App>, group: &Group, path: &str, request: Request) -> R
             delete::one(store, &app.roster, scope, name, &DeleteOptions::of(request, options).await?).await
         }
         (Some(Verb::DeleteCollection), _, None) if is_in_one_place => {
-            delete::collection(store, scope, options, &DeleteOptions::of(request, options).await?, view).await
+            delete::collection(store, scope, options, &DeleteOptions::of(request, options).await?, renderer)
+                .await
         }
         _ => Err(not_allowed(&request, kind, subresource)),
     }

@@ -26,8 +26,8 @@ use crate::{
     scope::Scope,
 };
 
-/// The planner starts from a copy of the whole store.
-const PATIENCE: Duration = Duration::from_secs(25);
+/// This is long, because the planner starts from a copy of the whole store.
+const PLAN_TIMEOUT: Duration = Duration::from_secs(25);
 
 type Change = (String, Option<Vec<u8>>);
 
@@ -47,7 +47,7 @@ pub async fn answer(
     if changes.is_empty() {
         return Err(ApiError::BadRequest("a plan needs an object under `put` or `delete`".into()));
     }
-    let mut preview = why::ask(&app, PATIENCE, |reply| Inquiry::Plan { changes, reply }).await?;
+    let mut preview = why::ask(&app, PLAN_TIMEOUT, |reply| Inquiry::Plan { changes, reply }).await?;
     preview.jobs.retain(|name, _| {
         identity.may(Action::Object(ObjectAction {
             verb: Verb::List,
@@ -68,7 +68,7 @@ fn metadata(object: &Value) -> Result<ObjectMeta> {
     ObjectMeta::deserialize(&object["metadata"]).map_err(malformed)
 }
 
-/// Looking ahead takes the same right as making the change.
+/// Where an object of the plan lies. Previewing a change takes the same right as making it.
 fn scope<'a>(identity: &Identity, verb: Verb, object: &Value, metadata: &'a ObjectMeta) -> Result<Scope<'a>> {
     let kind = kinds::with_manifests()
         .find(|kind| object["apiVersion"] == kind.api_version && object["kind"] == kind.name);

@@ -79,7 +79,7 @@ impl Review {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Asked {
+struct ResourceAttributes {
     verb: String,
     group: String,
     resource: String,
@@ -88,10 +88,10 @@ struct Asked {
     name: String,
 }
 
-impl Asked {
-    /// Why not, if not. A `*` asks for all that it stands for, and not even an administrator can do what a
-    /// kind does not offer, such as deleting a Pod.
-    fn obstacle(&self, identity: &Identity) -> Result<()> {
+impl ResourceAttributes {
+    /// Fails with the reason if the user may not. A `*` asks for all that it stands for, and not even an
+    /// administrator can do what a kind does not offer, such as deleting a Pod.
+    fn require(&self, identity: &Identity) -> Result<()> {
         let matches = |pattern: &str, text: &str| pattern == "*" || pattern == text;
         let Some(kind) = Kind::find(&self.group, &self.resource) else {
             let is_review = self.verb == "create" && REVIEWS.iter().any(|it| it.plural == self.resource);
@@ -106,7 +106,8 @@ impl Asked {
         if verbs.is_empty() {
             return Err(not_offered());
         }
-        let (namespace, name) = (given(&self.namespace), given(&self.name));
+        let namespace = given(&self.namespace);
+        let name = given(&self.name);
         verbs.into_iter().try_for_each(|verb| identity.require(on(kind, subresource, verb, namespace, name)))
     }
 }
@@ -132,7 +133,7 @@ fn on<'a>(
     })
 }
 
-fn obstacle_at(path: &str, identity: &Identity) -> Result<()> {
+fn require_path(path: &str, identity: &Identity) -> Result<()> {
     if ["/healthz", "/readyz"].contains(&path) {
         Ok(())
     } else {
@@ -143,10 +144,10 @@ fn obstacle_at(path: &str, identity: &Identity) -> Result<()> {
 fn access(identity: &Identity, spec: &Value) -> Result<Value> {
     let outcome = match (&spec["resourceAttributes"], &spec["nonResourceAttributes"]) {
         (Value::Null, asked @ Value::Object(_)) => {
-            obstacle_at(asked["path"].as_str().unwrap_or_default(), identity)
+            require_path(asked["path"].as_str().unwrap_or_default(), identity)
         }
         (asked @ Value::Object(_), Value::Null) => {
-            Asked::deserialize(asked).map_err(ApiError::bad_body)?.obstacle(identity)
+            ResourceAttributes::deserialize(asked).map_err(ApiError::bad_body)?.require(identity)
         }
         _ => {
             return Err(ApiError::BadRequest(
@@ -176,7 +177,7 @@ fn rules(identity: &Identity, spec: &Value) -> Result<Value> {
             }
         }
     }
-    let paths: Vec<_> = PATHS.into_iter().filter(|path| obstacle_at(path, identity).is_ok()).collect();
+    let paths: Vec<_> = PATHS.into_iter().filter(|path| require_path(path, identity).is_ok()).collect();
     Ok(
         json!({"resourceRules": rules, "nonResourceRules": [{"nonResourceURLs": paths, "verbs": ["*"]}], "incomplete": false}),
     )

@@ -58,7 +58,7 @@ pub async fn create(
     let token = Secret::from(&*format!("{}.{}", grant.name, Secret::generate().expose()));
     let stored = records::encode(&StoredToken { grant: grant.clone(), fingerprint: token.fingerprint() });
     let key = keys::token(&grant.name);
-    let attempt = || {
+    let decide = || {
         if grant.name == ADMINISTRATOR || app.store.get(&key).is_some() {
             let name = &grant.name;
             return Err(ApiError::Taken(format!(
@@ -72,7 +72,7 @@ pub async fn create(
         txn.check(key.clone(), None).put(key.clone(), stored.clone());
         Ok(Decision { txn, outcome: () })
     };
-    transact(&app.store, attempt).await?;
+    transact(&app.store, decide).await?;
     let kubeconfig = app.files.kubeconfig(app.roster.own_address(), &grant, &token);
     Ok((StatusCode::CREATED, Extension(Written(grant.name)), Json(kubeconfig)))
 }
@@ -106,7 +106,7 @@ pub async fn revoke(
     Extension(identity): Extension<Identity>,
     Path(name): Path<String>,
 ) -> Result<Json<Grant>> {
-    let attempt = || {
+    let decide = || {
         let found = app.store.get(&keys::token(&name));
         let found = found.map(|entry| (StoredToken::of(&entry).unwrap_or_else(|| placeholder(&name)), entry));
         let Some((token, entry)) = found.filter(|(token, _)| may_manage(&identity, token)) else {
@@ -117,12 +117,12 @@ pub async fn revoke(
         txn.check(entry.key.clone(), Some(entry.version)).delete(entry.key);
         Ok(Decision { txn, outcome: token.grant })
     };
-    Ok(Json(transact(&app.store, attempt).await?.0))
+    Ok(Json(transact(&app.store, decide).await?.0))
 }
 
 /// Answers with the new join file or kubeconfig.
 pub async fn rotate(State(app): State<Arc<App>>, Path(which): Path<String>) -> Result<Json<Value>> {
-    let attempt = || {
+    let decide = || {
         let (current, version) = app.keyring.versioned();
         let mut next = Credentials::clone(&current);
         match &*which {
@@ -136,7 +136,7 @@ pub async fn rotate(State(app): State<Arc<App>>, Path(which): Path<String>) -> R
         txn.check(CREDENTIALS.into(), Some(version)).put(CREDENTIALS.into(), value);
         Ok(Decision { txn, outcome: next })
     };
-    let (credentials, _) = transact(&app.store, attempt).await?;
+    let (credentials, _) = transact(&app.store, decide).await?;
     app.files.refresh();
     Ok(Json(match &*which {
         "join" => json!(app.files.join(&credentials)),

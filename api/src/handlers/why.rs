@@ -16,15 +16,15 @@ use crate::{
     scope::Scope,
 };
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub async fn answer(app: &App, scope: Scope<'_>, name: &str) -> Result<Response> {
     let answer = if *scope.kind == JOB {
-        let fit =
-            ask(app, PATIENCE, |reply| Inquiry::Job { key: scope.key(name).to_string(), reply }).await?;
+        let fit = ask(app, ANSWER_TIMEOUT, |reply| Inquiry::Job { key: scope.key(name).to_string(), reply })
+            .await?;
         fit.map(|fit| Json(fit).into_response())
     } else {
-        let load = ask(app, PATIENCE, |reply| Inquiry::Agent { name: name.into(), reply }).await?;
+        let load = ask(app, ANSWER_TIMEOUT, |reply| Inquiry::Agent { name: name.into(), reply }).await?;
         load.map(|load| Json(load).into_response())
     };
     answer.ok_or_else(|| ApiError::NotFound(scope.kind, name.into()))
@@ -32,7 +32,7 @@ pub async fn answer(app: &App, scope: Scope<'_>, name: &str) -> Result<Response>
 
 pub async fn ask<T>(
     app: &App,
-    patience: Duration,
+    limit: Duration,
     inquiry: impl FnOnce(oneshot::Sender<T>) -> Inquiry,
 ) -> Result<T> {
     let (reply, answer) = oneshot::channel();
@@ -40,6 +40,6 @@ pub async fn ask<T>(
         app.inquiries.send(inquiry(reply)).await.ok()?;
         answer.await.ok()
     };
-    let answer = timeout(patience, exchange).await.ok().flatten();
+    let answer = timeout(limit, exchange).await.ok().flatten();
     answer.ok_or_else(|| ApiError::Unavailable("the controller is not answering; see /readyz".into()))
 }

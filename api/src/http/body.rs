@@ -22,7 +22,8 @@ pub async fn object(request: Request) -> Result<Value> {
 }
 
 pub async fn optional_object(request: Request) -> Result<Option<Value>> {
-    let (media_type, body) = (media_type(&request), read(request).await?);
+    let media_type = media_type(&request);
+    let body = read(request).await?;
     Ok(Some(match media_type.as_str() {
         _ if body.is_empty() => return Ok(None),
         "" | "application/json" => Value::Object(json(&body)?),
@@ -47,11 +48,11 @@ pub async fn read(request: Request) -> Result<Bytes> {
 }
 
 pub fn json<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
-    let checked = Plain { depth: 0 }.deserialize(&mut serde_json::Deserializer::from_slice(body));
+    let checked = WellFormed { depth: 0 }.deserialize(&mut serde_json::Deserializer::from_slice(body));
     checked.and_then(|()| serde_json::from_slice(body)).map_err(ApiError::bad_body)
 }
 
-/// Most clients send JSON under this name, and YAML parsers stumble over its surrogate pairs.
+/// Tries JSON first: most clients send that as YAML, and YAML parsers stumble over its surrogate pairs.
 pub fn yaml(body: &[u8]) -> Result<Value> {
     if serde_json::from_slice::<IgnoredAny>(body).is_ok() {
         return json(body).map(Value::Object);
@@ -73,17 +74,17 @@ fn too_deep() -> String {
 
 /// Any JSON that is not too deep and has no duplicate key. serde_json would keep the last of the two, silently.
 #[derive(Clone, Copy)]
-struct Plain {
+struct WellFormed {
     depth: usize,
 }
 
-impl Plain {
+impl WellFormed {
     fn inside<E: Error>(self) -> Result<Self, E> {
         if self.depth < MAX_DEPTH { Ok(Self { depth: self.depth + 1 }) } else { Err(E::custom(too_deep())) }
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Plain {
+impl<'de> DeserializeSeed<'de> for WellFormed {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
@@ -99,7 +100,7 @@ macro_rules! accept {
     )+};
 }
 
-impl<'de> Visitor<'de> for Plain {
+impl<'de> Visitor<'de> for WellFormed {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -115,7 +116,8 @@ impl<'de> Visitor<'de> for Plain {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
-        let (value, mut seen) = (self.inside()?, HashSet::new());
+        let value = self.inside()?;
+        let mut seen = HashSet::new();
         while let Some(key) = fields.next_key::<String>()? {
             if let Some(key) = seen.replace(key) {
                 return Err(A::Error::custom(format!("the key {key:?} appears twice; remove one")));

@@ -15,9 +15,9 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 
-const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than Go's and hyper's clients keep an idle connection, so that they close it first.
-const IDLE_PATIENCE: Duration = Duration::from_secs(120);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub async fn serve(listener: TcpListener, tls: rustls::ServerConfig, router: Router) -> Infallible {
     let acceptor = TlsAcceptor::from(Arc::new(tls));
@@ -47,9 +47,9 @@ async fn connection(
     router: Router,
 ) -> Result<(), Box<dyn Error + Send + Sync>> {
     stream.set_nodelay(true)?;
-    let stream = timeout(HANDSHAKE_PATIENCE, tls.accept(stream)).await??;
+    let stream = timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??;
     let mut http = auto::Builder::new(TokioExecutor::new());
-    http.http1().timer(TokioTimer::new()).header_read_timeout(IDLE_PATIENCE);
-    http.http2().timer(TokioTimer::new()).keep_alive_interval(IDLE_PATIENCE);
+    http.http1().timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
+    http.http2().timer(TokioTimer::new()).keep_alive_interval(IDLE_TIMEOUT);
     http.serve_connection_with_upgrades(TokioIo::new(stream), TowerToHyperService::new(router)).await
 }

@@ -31,7 +31,8 @@ pub fn decode(body: &[u8]) -> Result<Value> {
 
         _ => Err(ApiError::UnsupportedMediaType { given: MEDIA_TYPE.into(), wanted: "application/json" }),
     }?;
-    (object["apiVersion"], object["kind"]) = (api_version.into(), kind.into());
+    object["apiVersion"] = api_version.into();
+    object["kind"] = kind.into();
     Ok(object)
 }
 

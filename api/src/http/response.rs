@@ -18,7 +18,8 @@ pub fn warn(response: &mut Response, text: &str) {
     add_warning(response, "-", text);
 }
 
-/// The same, for what a client cannot tell from its manifest. `muster` prints these too, and works out the others.
+/// Adds a warning about what a client cannot tell from its manifest. `muster` prints only these, since it works
+/// the other warnings out by itself.
 pub fn warn_of_effect(response: &mut Response, text: &str) {
     add_warning(response, "muster", text);
 }

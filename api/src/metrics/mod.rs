@@ -1,6 +1,6 @@
 //! What `/metrics` shows. Every label's values come from a type, so the number of series is bounded.
 
-pub mod census;
+pub mod counts;
 mod placement;
 
 use std::{collections::HashMap, convert::Infallible};
@@ -32,16 +32,16 @@ pub struct Metrics {
 }
 
 /// Adds one to a gauge for as long as it lives.
-pub struct Held(Gauge);
+pub struct GaugeGuard(Gauge);
 
-impl Held {
+impl GaugeGuard {
     pub fn new(gauge: &Gauge) -> Self {
         gauge.inc();
         Self(gauge.clone())
     }
 }
 
-impl Drop for Held {
+impl Drop for GaugeGuard {
     fn drop(&mut self) {
         self.0.dec();
     }
@@ -49,7 +49,8 @@ impl Drop for Held {
 
 impl Metrics {
     pub fn new(store: &Store) -> Self {
-        let (gauges, counters) = (Family::<Labels, Gauge>::default(), Family::<Labels, Counter>::default());
+        let gauges = Family::<Labels, Gauge>::default();
+        let counters = Family::<Labels, Counter>::default();
         let gauge =
             |state: TaskState| (state, gauges.get_or_create(&vec![("state", state.to_string())]).clone());
         let live = [TaskState::Staging, TaskState::Running].map(gauge).into();
@@ -63,8 +64,11 @@ impl Metrics {
         registry.register("task_endings", "Tasks that have ended since the server started", counters);
         store.register_metrics(&mut registry);
         let placements = Histogram::new(exponential_buckets(0.001, 2.0, 22));
-        let [watches, leader, set_aside] = <[Gauge; 3]>::default();
-        let [expired_watches, terms] = <[Counter; 2]>::default();
+        let watches = <Gauge>::default();
+        let leader = <Gauge>::default();
+        let set_aside = <Gauge>::default();
+        let expired_watches = <Counter>::default();
+        let terms = <Counter>::default();
         registry.register("placement_seconds", "From a new Job to its first Task", placements.clone());
         registry.register("watches", "Open watches", watches.clone());
         registry.register("watches_expired", "Watches that fell behind the history", expired_watches.clone());

@@ -13,7 +13,8 @@ pub async fn follow(store: &Store, latencies: &Histogram) -> Infallible {
     let prefix = JOB.prefix(None);
     loop {
         // After a gap in the history, no time is known.
-        let (mut feed, mut created) = (store.follow(&prefix, store.version()), HashMap::new());
+        let mut feed = store.follow(&prefix, store.version());
+        let mut created = HashMap::new();
         while let Ok(changes) = feed.drain() {
             for start in changes.into_iter().filter_map(|change| placed(&mut created, change)) {
                 latencies.observe(start.elapsed().as_secs_f64());

@@ -11,7 +11,7 @@ use store::{Entry, Store};
 use super::{
     options::{DryRun, Options, Propagation},
     read,
-    view::{self, View},
+    render::{self, Renderer},
 };
 use crate::{
     error::{ApiError, Result},
@@ -67,7 +67,7 @@ impl DeleteOptions {
                 "a {} cannot leave orphans, because {cause}; leave out --cascade=orphan",
                 kind.name
             ))),
-            // What cannot be patched could never lose a finalizer.
+            // A kind that cannot be patched gets no finalizer, since nobody could remove it.
             _ if !kind.allows(Verb::Patch) => Ok(None),
             (Propagation::Background, _) => Ok(None),
             (Propagation::Foreground, _) => Ok(Some(FOREGROUND)),
@@ -136,7 +136,7 @@ pub async fn one(
     options: &DeleteOptions,
 ) -> Result<Response> {
     let entry = delete(store, scope, name, options).await?;
-    let mut response = view::object(StatusCode::OK, &entry.value, Some(entry.version));
+    let mut response = render::object(StatusCode::OK, &entry.value, Some(entry.version));
     if let Some(seconds) = options.grace_period_seconds.filter(|_| *scope.kind == TASK)
         && let Some(task) = records::decode::<Task>(&entry.key, &entry.value)
         && let Some(cause) = why_grace_stays(store, roster, &task, seconds)
@@ -173,11 +173,11 @@ pub async fn collection(
     scope: Scope<'_>,
     query: &Options,
     options: &DeleteOptions,
-    view: View,
+    renderer: Renderer,
 ) -> Result<Response> {
     options.finalizer(scope.kind)?;
     let (selected, metadata) = read::page(store, scope, query).await?;
-    Ok(read::respond(view, each(store, scope, selected, options).await?, metadata))
+    Ok(read::respond(renderer, each(store, scope, selected, options).await?, metadata))
 }
 
 /// Deletes these objects of one scope. One that has gone in the meantime is no error.

@@ -97,7 +97,7 @@ impl Edit {
             Self::Apply(manifest) => {
                 object = fields::apply(object, manifest, &(kind.schema)(), author);
                 if author.is_kubectl_apply() {
-                    keep_record_current(&mut object, manifest);
+                    update_last_applied(&mut object, manifest);
                 }
             }
             Self::Scale(edit) => {
@@ -109,8 +109,8 @@ impl Edit {
     }
 }
 
-/// So that a later client-side apply removes the right fields.
-fn keep_record_current(object: &mut Value, manifest: &Value) {
+/// Updates kubectl's last-applied annotation, so that a later client-side apply removes the right fields.
+fn update_last_applied(object: &mut Value, manifest: &Value) {
     let annotations = object.pointer_mut("/metadata/annotations");
     if let Some(record) = annotations.and_then(|annotations| annotations.get_mut(LAST_APPLIED)) {
         let mut manifest = manifest.clone();
@@ -121,7 +121,8 @@ fn keep_record_current(object: &mut Value, manifest: &Value) {
     }
 }
 
-/// A few dozen copies of a document into itself would fill any memory, and moves would nest it without end.
+/// The bytes that an operation copies or moves. These and its depth are bounded, because a few dozen copies of
+/// a document into itself would fill any memory, and moves would nest it without end.
 fn size_taken_by(operation: &PatchOperation, object: &Value) -> Result<usize> {
     fn depth(value: &Value) -> usize {
         let items = value.as_array().into_iter().flatten();

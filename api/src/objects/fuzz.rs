@@ -10,7 +10,7 @@ use serde_json::Value;
 use store::Entry;
 use uuid::Uuid;
 
-use super::{edit::Edit, options::Options, patch, selector::Selection, view};
+use super::{edit::Edit, options::Options, patch, render, selector::Selection};
 use crate::{
     error::Result,
     fields::{Author, Intent},
@@ -28,7 +28,8 @@ fn writes() {
         let mut lines = input.split(|byte| *byte == b'\n');
         let named = lines.next().and_then(|line| KINDS.into_iter().find(|kind| kind.name.as_bytes() == line));
         let Some(kind) = named.filter(|kind| kind.allows(Verb::Create)) else { return };
-        let (scope, mut current) = (Scope { kind, namespace: kind.namespaced.then_some("default") }, None);
+        let scope = Scope { kind, namespace: kind.namespaced.then_some("default") };
+        let mut current = None;
         for (sort, body) in lines.filter_map(<[u8]>::split_first) {
             let Ok(edit) = read(kind, *sort, body) else { continue };
             let Ok(written) = write(scope, current.as_ref(), &edit, *sort) else { continue };
@@ -70,10 +71,12 @@ fn write(scope: Scope, current: Option<&Entry>, edit: &Edit, sort: u8) -> Result
     };
     let manager = if sort == b'k' { "kubectl".into() } else { sort.to_string() };
     let author = &Author { manager: &manager, subresource: "", intent };
-    let manifest = edit.applied_to(current.map_or(Value::Null, view::as_value), scope.kind, author)?;
-    let (unknown_fields, now) = (UnknownFields::Drop, Time::whole_seconds(Timestamp::UNIX_EPOCH));
+    let manifest = edit.applied_to(current.map_or(Value::Null, render::as_value), scope.kind, author)?;
+    let unknown_fields = UnknownFields::Drop;
+    let now = Time::whole_seconds(Timestamp::UNIX_EPOCH);
     let is_patched = !matches!(edit, Edit::Replace(_));
-    let (user, random) = ("user", Uuid::max());
+    let user = "user";
+    let random = Uuid::max();
     let submission =
         Submission { scope, manifest, is_patched, current, author, user, unknown_fields, now, random };
     let admitted = (per_kind::of(scope.kind).admit)(submission)?;
@@ -82,7 +85,7 @@ fn write(scope: Scope, current: Option<&Entry>, edit: &Edit, sort: u8) -> Result
 
 /// What was stored can be selected, shown in a table, and written back as it is.
 fn assert_usable(scope: Scope, entry: &Entry) {
-    let object = view::as_value(entry);
+    let object = render::as_value(entry);
     let selection = Selection::new(scope, object["metadata"]["name"].as_str(), &Options::default());
     assert!(selection.unwrap().includes(&entry.value), "{object}");
     assert_eq!(

@@ -19,7 +19,8 @@ pub const APPLY_PATCH: &str = "application/apply-patch+yaml";
 pub const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
 
 pub async fn read(request: Request, kind: &Kind) -> Result<Edit> {
-    let (media_type, body) = (body::media_type(&request), body::read(request).await?);
+    let media_type = body::media_type(&request);
+    let body = body::read(request).await?;
     match media_type.as_str() {
         MERGE_PATCH => Ok(Edit::Merge(Value::Object(body::json(&body)?))),
         STRATEGIC_PATCH if kind.group.is_built_into_kubernetes => {

@@ -8,8 +8,8 @@ use store::{Entry, Expired, Key, Scan, Store, Version};
 
 use super::{
     options::{Options, VersionMatch},
+    render::{self, Renderer},
     selector::Selection,
-    view::{self, View},
 };
 use crate::{
     error::{ApiError, Result},
@@ -27,7 +27,7 @@ pub const PART_BYTES: usize = 64 * 1024;
 /// How many unreadable records a list's warning names.
 const MAX_NAMED: usize = 5;
 
-pub fn get(store: &Store, scope: Scope, name: &str, view: View) -> Result<Response> {
+pub fn get(store: &Store, scope: Scope, name: &str, renderer: Renderer) -> Result<Response> {
     let mut entry = scope.get(store, name)?;
     let error = (per_kind::of(scope.kind).verify)(&entry).err();
     if let Some(error) = &error {
@@ -38,8 +38,8 @@ pub fn get(store: &Store, scope: Scope, name: &str, view: View) -> Result<Respon
         entry.value = (per_kind::of(scope.kind).stand_in)(&entry, error);
     }
     let mut body = Vec::new();
-    view.single(&mut body, &entry);
-    let mut response = view::json(StatusCode::OK, body);
+    renderer.single(&mut body, &entry);
+    let mut response = render::json(StatusCode::OK, body);
     if error.is_some() {
         warn_of_unreadable(&mut response, &[entry.key]);
     }
@@ -51,12 +51,12 @@ pub fn list(
     inspector: &Inspector,
     scope: Scope,
     options: &Options,
-    view: View,
+    renderer: Renderer,
 ) -> Result<Response> {
     let mut page = Page::open(store, scope, options)?;
     page.findings = inspector.findings(page.scan.version());
     let unreadable = inspector.unreadable(&page.selection.prefix);
-    let mut response = encode(view, page);
+    let mut response = encode(renderer, page);
     warn_of_unreadable(&mut response, &unreadable);
     Ok(response)
 }
@@ -72,9 +72,9 @@ pub async fn page(store: &Store, scope: Scope<'_>, options: &Options) -> Result<
 }
 
 /// A list of objects that are at hand.
-pub fn respond(view: View, entries: Vec<Entry>, metadata: Value) -> Response {
-    let gathered = Gathered { kind: view.kind, entries: entries.into_iter(), metadata };
-    encode(view, gathered)
+pub fn respond(renderer: Renderer, entries: Vec<Entry>, metadata: Value) -> Response {
+    let gathered = Gathered { kind: renderer.kind, entries: entries.into_iter(), metadata };
+    encode(renderer, gathered)
 }
 
 fn warn_of_unreadable(response: &mut Response, keys: &[Key]) {
@@ -94,29 +94,31 @@ fn warn_of_unreadable(response: &mut Response, keys: &[Key]) {
 trait Items: Send + 'static {
     fn next(&mut self) -> impl Future<Output = Result<Option<Entry>, Expired>> + Send;
 
-    /// Known once there are no more items, so it is sent after them.
+    /// The list's metadata is known only once there are no more items, so it is sent after them.
     fn metadata(self) -> Value;
 }
 
 /// If the items expire, the connection breaks off, so that no client takes part of a list for all of it.
-fn encode<I: Items>(view: View, items: I) -> Response {
+fn encode<I: Items>(renderer: Renderer, items: I) -> Response {
     let mut head = Vec::new();
-    view.open(&mut head);
-    let parts = stream::try_unfold(Some((view, items, head, true)), |state| async move {
-        let Some((view, mut items, mut part, mut is_first)) = state else { return Ok::<_, Expired>(None) };
+    renderer.open(&mut head);
+    let parts = stream::try_unfold(Some((renderer, items, head, true)), |state| async move {
+        let Some((renderer, mut items, mut part, mut is_first)) = state else {
+            return Ok::<_, Expired>(None);
+        };
         while part.len() < PART_BYTES {
             let Some(entry) = items.next().await? else {
-                View::close(&mut part, &items.metadata());
+                Renderer::close(&mut part, &items.metadata());
                 return Ok(Some((part, None)));
             };
             if !std::mem::take(&mut is_first) {
                 part.push(b',');
             }
-            view.item(&mut part, &entry);
+            renderer.item(&mut part, &entry);
         }
-        Ok(Some((part, Some((view, items, Vec::new(), false)))))
+        Ok(Some((part, Some((renderer, items, Vec::new(), false)))))
     });
-    view::json(StatusCode::OK, Body::from_stream(parts))
+    render::json(StatusCode::OK, Body::from_stream(parts))
 }
 
 struct Gathered {
@@ -142,8 +144,8 @@ struct Page {
     selection: Selection,
     scan: Scan,
     findings: Findings,
-    /// How many more items it may have.
-    room: usize,
+    /// How many more items the page may have.
+    items_left: usize,
     last: Key,
     is_continued: bool,
     examined: usize,
@@ -158,7 +160,7 @@ impl Page {
             scan: store.scan(&selection.prefix, &after, version)?,
             selection,
             findings: Findings::default(),
-            room: if options.limit == 0 { usize::MAX } else { options.limit },
+            items_left: if options.limit == 0 { usize::MAX } else { options.limit },
             last: after.into(),
             is_continued: false,
             examined: 0,
@@ -178,11 +180,11 @@ impl Items for Page {
             if !self.selection.includes(&entry.value) {
                 continue;
             }
-            if self.room == 0 {
+            if self.items_left == 0 {
                 self.is_continued = true;
                 return Ok(None);
             }
-            self.room -= 1;
+            self.items_left -= 1;
             self.last = entry.key.clone();
             return Ok(Some(entry));
         }

@@ -17,13 +17,13 @@ use tokio::time::{Instant, timeout_at};
 use super::{
     options::Options,
     read::{CHUNK, PART_BYTES},
+    render::{self, Renderer},
     selector::Selection,
-    view::{self, View},
 };
 use crate::{
     error::{ApiError, Result},
     http::response::IsWatch,
-    metrics::{Held, Metrics},
+    metrics::{GaugeGuard, Metrics},
     scope::Scope,
     unreadable::{Findings, Inspector},
 };
@@ -31,13 +31,13 @@ use crate::{
 const BOOKMARK_INTERVAL: Duration = Duration::from_secs(10);
 /// For a watch that names no timeout. It also ends the watches of clients that vanished.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
-/// About as many as fill a part.
+/// About as many changes as fill one part of the reply.
 const CHANGES_AT_ONCE: usize = 128;
 
 struct Watch {
     store: Store,
     selection: Selection,
-    view: View,
+    renderer: Renderer,
     inspector: Arc<Inspector>,
     /// The objects that there were at the start, until all have been sent.
     initial: Option<(Scan, Findings)>,
@@ -48,7 +48,7 @@ struct Watch {
     /// `None` once the last event has been produced.
     ends_at: Option<Instant>,
     expiries: Counter,
-    _open: Held,
+    _open: GaugeGuard,
 }
 
 pub fn start(
@@ -58,7 +58,7 @@ pub fn start(
     scope: Scope,
     name: Option<&str>,
     options: &Options,
-    view: View,
+    renderer: Renderer,
 ) -> Result<Response> {
     let selection = Selection::new(scope, name, options)?;
     let version = options.version()?;
@@ -75,7 +75,7 @@ pub fn start(
     let watch = Watch {
         store: store.clone(),
         selection,
-        view,
+        renderer,
         inspector: inspector.clone(),
         initial,
         marks_initial_end: options.send_initial_events == Some(true),
@@ -83,11 +83,11 @@ pub fn start(
         next_bookmark: options.allow_watch_bookmarks.then(|| Instant::now() + BOOKMARK_INTERVAL),
         ends_at: Some(Instant::now() + lasts),
         expiries: metrics.expired_watches.clone(),
-        _open: Held::new(&metrics.watches),
+        _open: GaugeGuard::new(&metrics.watches),
     };
     let parts =
         stream::unfold(watch, |mut watch| async { Some((Ok::<_, Infallible>(watch.next().await?), watch)) });
-    Ok((Extension(IsWatch), view::json(StatusCode::OK, Body::from_stream(parts))).into_response())
+    Ok((Extension(IsWatch), render::json(StatusCode::OK, Body::from_stream(parts))).into_response())
 }
 
 impl Watch {
@@ -148,10 +148,11 @@ impl Watch {
             self.initial = None;
             return Ok(None);
         };
-        Ok(Some(findings.stand_in_for(self.view.kind, &entry, scan.version()).unwrap_or(entry)))
+        Ok(Some(findings.stand_in_for(self.renderer.kind, &entry, scan.version()).unwrap_or(entry)))
     }
 
-    /// What does not fit goes back to the feed, so that a client that stops reading pins no old values.
+    /// Changes that do not fit in this part go back to the feed, so that a client that stops reading
+    /// pins no old values.
     fn changes(&mut self, out: &mut Vec<u8>, changes: Vec<Change>) {
         let Some(last) = changes.last() else { return };
         let findings = self.inspector.findings(last.version);
@@ -169,7 +170,7 @@ impl Watch {
     fn change(&self, out: &mut Vec<u8>, Change { key, version, before, after }: Change, findings: &Findings) {
         let selected = |value, at, may_be_known: bool| {
             let entry = Entry { key: key.clone(), value, version };
-            match findings.stand_in_for(self.view.kind, &entry, at) {
+            match findings.stand_in_for(self.renderer.kind, &entry, at) {
                 Some(stand_in) if may_be_known && self.selection.includes_name(&stand_in.value) => {
                     Some(stand_in)
                 }
@@ -188,7 +189,7 @@ impl Watch {
 
     fn event(&self, out: &mut Vec<u8>, event: &str, entry: &Entry) {
         out.extend_from_slice(format!(r#"{{"type":"{event}","object":"#).as_bytes());
-        self.view.single(out, entry);
+        self.renderer.single(out, entry);
         out.extend_from_slice(b"}\n");
     }
 
@@ -197,7 +198,7 @@ impl Watch {
         if ends_initial_events {
             metadata["annotations"] = json!({"k8s.io/initial-events-end": "true"});
         }
-        line(out, &json!({"type": "BOOKMARK", "object": self.view.bare(metadata)}));
+        line(out, &json!({"type": "BOOKMARK", "object": self.renderer.bare(metadata)}));
     }
 }
 

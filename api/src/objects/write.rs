@@ -10,7 +10,7 @@ use uuid::Uuid;
 use super::{
     edit::Edit,
     options::{FieldValidation, Options},
-    scale, view,
+    render, scale,
 };
 use crate::{
     error::{ApiError, Result},
@@ -86,18 +86,18 @@ impl<'a> Writer<'a> {
             if is_patch {
                 (per_kind::of(scope.kind).verify)(&current)?;
             }
-            let manifest = edit.applied_to(view::as_value(&current), scope.kind, &author)?;
+            let manifest = edit.applied_to(render::as_value(&current), scope.kind, &author)?;
             let admitted = self.admit(manifest, Some(&current), is_patch, &author)?;
-            let new = (!admitted.released).then(|| admitted.stored.clone());
+            let new = (!admitted.is_finalized).then(|| admitted.stored.clone());
             let mut txn = replacing(&current, new, options.dry_run.is_some());
-            if !admitted.released {
+            if !admitted.is_finalized {
                 object_limits::require_room(store, scope, Some(&current), &admitted.stored, &mut txn)?;
             }
             Ok(Decision { txn, outcome: (admitted, Some(current.version)) })
         })
         .await?;
         let code = if read.is_some() { StatusCode::OK } else { StatusCode::CREATED };
-        Ok(self.reply(code, &admitted, written.filter(|_| !admitted.released).or(read)))
+        Ok(self.reply(code, &admitted, written.filter(|_| !admitted.is_finalized).or(read)))
     }
 
     fn author(self, intent: Intent<'a>) -> Author<'a> {
@@ -112,8 +112,8 @@ impl<'a> Writer<'a> {
         author: &Author,
     ) -> Result<Admitted> {
         let Self { scope, options, .. } = self;
-        let (unknown_fields, now) =
-            (options.field_validation(scope.kind).into(), Time::whole_seconds(Timestamp::now()));
+        let unknown_fields = options.field_validation(scope.kind).into();
+        let now = Time::whole_seconds(Timestamp::now());
         let admitted = (per_kind::of(scope.kind).admit)(Submission {
             scope,
             manifest,
@@ -163,11 +163,11 @@ impl<'a> Writer<'a> {
         {
             let entry =
                 Entry { key: self.scope.key(&admitted.name), value: admitted.stored.clone(), version };
-            let mut response = view::json(code, scale::of(&view::as_value(&entry)).to_string());
+            let mut response = render::json(code, scale::of(&render::as_value(&entry)).to_string());
             admitted.effect.iter().for_each(|effect| warn_of_effect(&mut response, effect));
             return response;
         }
-        let mut response = view::object(code, &admitted.stored, version);
+        let mut response = render::object(code, &admitted.stored, version);
         admitted.effect.iter().for_each(|effect| warn_of_effect(&mut response, effect));
         response.extensions_mut().insert(Written(admitted.name.clone()));
         let tells_dropped = self.options.field_validation(self.scope.kind) == FieldValidation::Warn;

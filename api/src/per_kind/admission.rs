@@ -27,7 +27,7 @@ pub struct Submission<'a> {
     pub manifest: Value,
     /// Whether the manifest was made from the current object, so that a field which it lacks was taken out.
     pub is_patched: bool,
-    /// The object that it is to replace, which may be unreadable.
+    /// The object that the manifest is to replace, which may be unreadable.
     pub current: Option<&'a Entry>,
     pub author: &'a Author<'a>,
     pub user: &'a str,
@@ -44,10 +44,10 @@ pub struct Admitted {
     pub cautions: Vec<Caution>,
     /// What the write does to another user's work.
     pub effect: Option<String>,
-    /// Those of the fields that it sets which not every release has.
+    /// The fields that the write sets, and that not every release has.
     pub later_fields: Vec<&'static LaterField>,
-    /// It had been deleted, and its last finalizer is gone.
-    pub released: bool,
+    /// The object had been deleted, and this write removes its last finalizer, so the object goes.
+    pub is_finalized: bool,
 }
 
 pub fn admit<R: Served>(submission: Submission) -> Result<Admitted> {
@@ -89,16 +89,17 @@ pub fn admit<R: Served>(submission: Submission) -> Result<Admitted> {
         Some((entry, stored)) => (records::read(&entry.key, &entry.value)?, Some(stored)),
         None => (Value::Null, None),
     };
-    identify(&mut object, scope, current, stored.as_ref(), now, random)?;
+    set_server_metadata(&mut object, scope, current, stored.as_ref(), now, random)?;
     let metadata = object.metadata_mut();
     let name = metadata.name.clone();
-    let released = metadata.deletion_timestamp.is_some() && metadata.finalizers.is_empty() && !R::LINGERS;
+    let is_finalized =
+        metadata.deletion_timestamp.is_some() && metadata.finalizers.is_empty() && !R::DELETE_ONLY_MARKS;
     let mut owners = Owners::submitted(std::mem::take(&mut metadata.managed_fields), &old);
     if let Some(field) = stored.as_ref().and_then(|stored| object.frozen_field(stored)) {
         return Err(ApiError::Frozen(scope.kind, name, field));
     }
-    object.settle(stored.clone());
-    let effect = object.attribute(stored.as_ref(), user);
+    object.set_server_fields(stored.clone());
+    let effect = object.record_author(stored.as_ref(), user);
 
     let mut new = json!(object);
     if let Some((unknown, inherited)) = unknown.zip(inherited) {
@@ -114,7 +115,7 @@ pub fn admit<R: Served>(submission: Submission) -> Result<Admitted> {
     };
     // Defaults and managedFields have been added since the manifest was measured.
     let size = size_without_status(&stored, &new);
-    let grows = !released && current.is_none_or(|entry| size > size_without_status(&entry.value, &old));
+    let grows = !is_finalized && current.is_none_or(|entry| size > size_without_status(&entry.value, &old));
     if let Some(problem) = crds::check_size::<R>(size).filter(|_| grows) {
         let error = FieldError { path: FieldPath::default(), problem };
         return Err(ApiError::Invalid(scope.kind, name, vec![error]));
@@ -126,7 +127,7 @@ pub fn admit<R: Served>(submission: Submission) -> Result<Admitted> {
         cautions: Caution::about(&new),
         effect,
         later_fields: LaterField::set_between(scope.kind, &old, &new),
-        released,
+        is_finalized,
     })
 }
 
@@ -164,7 +165,7 @@ fn with_unknown(
 
 /// Sets the metadata that is the server's. An object that replaces an unreadable one stays the same object if
 /// that one's metadata is whole, so that a Job keeps its run and its Tasks.
-fn identify<R: Served>(
+fn set_server_metadata<R: Served>(
     object: &mut R,
     scope: Scope,
     current: Option<&Entry>,
@@ -174,23 +175,23 @@ fn identify<R: Served>(
 ) -> Result<()> {
     let same_spec = stored.is_some_and(|stored| object.has_spec_of(stored));
     let metadata = object.metadata_mut();
-    place_in(scope, metadata)?;
+    set_namespace(scope, metadata)?;
     let Some(entry) = current else {
-        begin(metadata, now, random);
+        set_new_metadata(metadata, now, random);
         return Ok(());
     };
     let name = entry.key.rsplit('/').next().unwrap_or_default();
     let salvaged = || records::salvage_metadata(&entry.value).filter(|it| it.name == name);
     let old = stored.map(|stored| stored.metadata().clone()).or_else(salvaged).unwrap_or_else(|| {
         let mut fresh = ObjectMeta::named(name);
-        begin(&mut fresh, now, random);
+        set_new_metadata(&mut fresh, now, random);
         metadata.uid.clear();
         fresh
     });
-    succeed(scope, metadata, &old, entry.version, same_spec)
+    carry_over_metadata(scope, metadata, &old, entry.version, same_spec)
 }
 
-fn place_in(scope: Scope, metadata: &mut ObjectMeta) -> Result<()> {
+fn set_namespace(scope: Scope, metadata: &mut ObjectMeta) -> Result<()> {
     match (std::mem::replace(&mut metadata.namespace, scope.namespace.map(Into::into)), scope.namespace) {
         (Some(given), Some(path)) if !given.is_empty() && given != path => Err(ApiError::BadRequest(
             format!("the object is in namespace {given}, and the request is for {path}"),
@@ -199,17 +200,19 @@ fn place_in(scope: Scope, metadata: &mut ObjectMeta) -> Result<()> {
     }
 }
 
-fn begin(metadata: &mut ObjectMeta, now: Time, random: Uuid) {
+fn set_new_metadata(metadata: &mut ObjectMeta, now: Time, random: Uuid) {
     if metadata.name.is_empty() {
         let suffix = &random.simple().to_string()[27..];
         metadata.name = format!("{}{suffix}", metadata.generate_name.as_deref().unwrap_or_default());
     }
-    (metadata.uid, metadata.generation) = (random.to_string(), Some(1));
-    (metadata.creation_timestamp, metadata.deletion_timestamp, metadata.resource_version) =
-        (Some(now), None, None);
+    metadata.uid = random.to_string();
+    metadata.generation = Some(1);
+    metadata.creation_timestamp = Some(now);
+    metadata.deletion_timestamp = None;
+    metadata.resource_version = None;
 }
 
-fn succeed(
+fn carry_over_metadata(
     scope: Scope,
     new: &mut ObjectMeta,
     old: &ObjectMeta,
@@ -227,8 +230,8 @@ fn succeed(
     if stale || !(new.uid.is_empty() || new.uid == old.uid) {
         return Err(ApiError::Conflict(scope.kind, old.name.clone()));
     }
-    let held: HashSet<_> = old.finalizers.iter().collect();
-    if old.deletion_timestamp.is_some() && new.finalizers.iter().any(|it| !held.contains(it)) {
+    let old_finalizers: HashSet<_> = old.finalizers.iter().collect();
+    if old.deletion_timestamp.is_some() && new.finalizers.iter().any(|it| !old_finalizers.contains(it)) {
         return Err(ApiError::Forbidden(format!(
             "{} is being deleted, and takes no new finalizers",
             old.name
@@ -236,6 +239,7 @@ fn succeed(
     }
     new.uid.clone_from(&old.uid);
     new.generation = old.generation.map(|generation| generation + u64::from(!same_spec));
-    (new.creation_timestamp, new.deletion_timestamp) = (old.creation_timestamp, old.deletion_timestamp);
+    new.creation_timestamp = old.creation_timestamp;
+    new.deletion_timestamp = old.deletion_timestamp;
     Ok(())
 }

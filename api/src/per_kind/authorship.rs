@@ -1,9 +1,9 @@
-//! Whose run a Job's is, and what somebody else is told who stops it.
+//! Records who submitted a Job's run, and warns another user whose write stops that run.
 
 use crds::{Job, Restart};
 
 /// Notes the user in the status if this write begins a run. Returns a warning if it stops another user's tasks.
-pub fn attribute(job: &mut Job, current: Option<&Job>, user: &str) -> Option<String> {
+pub fn record_author(job: &mut Job, current: Option<&Job>, user: &str) -> Option<String> {
     let restart = current.map_or(Restart::Everything, |current| Restart::between(&current.spec, &job.spec));
     if restart != Restart::No {
         job.status.submitted_by = user.into();
@@ -13,7 +13,8 @@ pub fn attribute(job: &mut Job, current: Option<&Job>, user: &str) -> Option<Str
     if owner.is_empty() || owner == user || current.status.phase.is_finished() {
         return None;
     }
-    let (old, new) = (&current.spec, &job.spec);
+    let old = &current.spec;
+    let new = &job.spec;
     let effect = if restart == Restart::Everything {
         "stops that run and begins another"
     } else if new.suspend && !old.suspend {

@@ -90,7 +90,8 @@ impl Tabular for Job {
         let of_all =
             |count: Option<u32>| count.map_or("-".into(), |count| format!("{count}/{}", spec.instances));
         let succeeded = of_all((!spec.is_service()).then_some(status.succeeded));
-        let (reason, message) = (status.reasons.to_string(), last_message(&status.reasons));
+        let reason = status.reasons.to_string();
+        let message = last_message(&status.reasons);
         json!([
             metadata.name,
             status.phase,
@@ -122,7 +123,8 @@ impl Tabular for Task {
 
     fn row(&self, age: String) -> Value {
         let Self { metadata, spec, status, .. } = self;
-        let (reason, message) = (status.reasons.to_string(), last_message(&status.reasons));
+        let reason = status.reasons.to_string();
+        let message = last_message(&status.reasons);
         let host = if status.address.contains(':') {
             format!("[{}]", status.address)
         } else {
@@ -130,7 +132,8 @@ impl Tabular for Task {
         };
         let ports = status.ports.iter().filter(|_| status.state.is_live());
         let listens: Vec<_> = ports.map(|(name, port)| format!("{name}={host}:{port}")).collect();
-        let (listens, ready) = (or_dash(listens.join(",")), status.ready.to_string());
+        let listens = or_dash(listens.join(","));
+        let ready = status.ready.to_string();
         json!([
             metadata.name,
             spec.instance,
@@ -200,7 +203,8 @@ impl Tabular for CronJob {
             or_dash(time.map(|it| Time::whole_seconds(it.0).to_string()).unwrap_or_default())
         };
         let next = if spec.suspend { "Suspended".into() } else { time(status.next_schedule_time) };
-        let (last, success) = (time(status.last_schedule_time), time(status.last_success_time));
+        let last = time(status.last_schedule_time);
+        let success = time(status.last_success_time);
         json!([
             metadata.name,
             spec.schedule,

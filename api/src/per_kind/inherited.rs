@@ -47,7 +47,8 @@ impl<'a> Inherited<'a> {
 fn mistakes_in<R: Resource>(stored: &[u8]) -> Vec<(FieldError, Value)> {
     let Ok(Value::Object(mut fields)) = serde_json::from_slice(stored) else { return Vec::new() };
     fields.shift_remove("status");
-    let (object, found) = (Value::Object(fields), RefCell::new(Vec::new()));
+    let object = Value::Object(fields);
+    let found = RefCell::new(Vec::new());
     let note = |error: &FieldError| {
         found.borrow_mut().push((error.clone(), value_at(&object, &error.path).clone()));
         true

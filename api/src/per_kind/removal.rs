@@ -14,16 +14,16 @@ pub const ORPHAN: &str = "orphan";
 
 #[derive(Clone, Copy)]
 pub struct Removal {
-    /// One to add.
+    /// A finalizer to add.
     pub finalizer: Option<&'static str>,
     /// Whether the client gives no grace period.
     pub force: bool,
     pub now: Time,
 }
 
-/// The object with its mark, or `None` if it can go at once.
+/// The object with its `deletionTimestamp`, or `None` if it can go at once.
 pub fn after_delete<R: Served>(entry: &Entry, removal: Removal) -> Result<Option<Bytes>, Unreadable> {
-    let mut stays = R::LINGERS;
+    let mut stays = R::DELETE_ONLY_MARKS;
     let marked = records::edit(&entry.key, &entry.value, |object: &mut R| {
         // A later delete can change its mind about the dependents.
         let finalizers = &mut object.metadata_mut().finalizers;
@@ -34,7 +34,7 @@ pub fn after_delete<R: Served>(entry: &Entry, removal: Removal) -> Result<Option
         }
         stays |= !finalizers.is_empty();
         object.metadata_mut().deletion_timestamp.get_or_insert(removal.now);
-        object.settle(Some(object.clone()));
+        object.set_server_fields(Some(object.clone()));
         if removal.force {
             object.stop_by_force();
         }

@@ -9,41 +9,41 @@ use super::authorship;
 
 pub trait Served: Resource {
     /// Whether a delete only marks the object, and a part of Muster removes it later.
-    const LINGERS: bool = false;
+    const DELETE_ONLY_MARKS: bool = false;
     /// Whether the status in a manifest that creates the object is read.
     const TAKES_FIRST_STATUS: bool = false;
 
     /// Sets the parts of a submitted object that are not the client's to write.
-    fn settle(&mut self, _current: Option<Self>) {}
+    fn set_server_fields(&mut self, _current: Option<Self>) {}
 
     /// Notes who made a write. Returns a warning if the write stops another user's work.
-    fn attribute(&mut self, _current: Option<&Self>, _user: &str) -> Option<String> {
+    fn record_author(&mut self, _current: Option<&Self>, _user: &str) -> Option<String> {
         None
     }
 
-    /// What a delete with no grace period adds to the mark.
+    /// What a delete with no grace period does, beside setting `deletionTimestamp`.
     fn stop_by_force(&mut self) {}
 
-    /// A field that differs from the stored object's, though it may not.
+    /// A field that may not change, and differs from the stored object's.
     fn frozen_field(&self, _current: &Self) -> Option<&'static str> {
         None
     }
 }
 
 impl Served for Job {
-    fn settle(&mut self, current: Option<Self>) {
+    fn set_server_fields(&mut self, current: Option<Self>) {
         self.status = current.map(|job| job.status).unwrap_or_default();
     }
 
-    fn attribute(&mut self, current: Option<&Self>, user: &str) -> Option<String> {
-        authorship::attribute(self, current, user)
+    fn record_author(&mut self, current: Option<&Self>, user: &str) -> Option<String> {
+        authorship::record_author(self, current, user)
     }
 }
 
 impl Served for Task {
-    const LINGERS: bool = true;
+    const DELETE_ONLY_MARKS: bool = true;
 
-    fn settle(&mut self, current: Option<Self>) {
+    fn set_server_fields(&mut self, current: Option<Self>) {
         self.status = current.map(|task| task.status).unwrap_or_default();
     }
 
@@ -59,9 +59,10 @@ impl Served for Agent {
     const TAKES_FIRST_STATUS: bool = true;
 
     /// An Agent that a client creates is a simulated one, which brings its offer and runtimes along.
-    fn settle(&mut self, current: Option<Self>) {
+    fn set_server_fields(&mut self, current: Option<Self>) {
         let given = std::mem::take(&mut self.status);
-        (self.status.offer, self.status.runtimes) = (given.offer, given.runtimes);
+        self.status.offer = given.offer;
+        self.status.runtimes = given.runtimes;
         if let Some(current) = current {
             self.status = current.status;
         }
@@ -70,11 +71,11 @@ impl Served for Agent {
 }
 
 impl Served for CronJob {
-    fn settle(&mut self, current: Option<Self>) {
+    fn set_server_fields(&mut self, current: Option<Self>) {
         self.status = current.map(|cron_job| cron_job.status).unwrap_or_default();
     }
 
-    fn attribute(&mut self, current: Option<&Self>, user: &str) -> Option<String> {
+    fn record_author(&mut self, current: Option<&Self>, user: &str) -> Option<String> {
         if current.is_none_or(|current| !self.has_spec_of(current)) {
             self.status.submitted_by = user.into();
         }
@@ -83,15 +84,15 @@ impl Served for CronJob {
 }
 
 impl Served for Quota {
-    fn settle(&mut self, current: Option<Self>) {
+    fn set_server_fields(&mut self, current: Option<Self>) {
         self.status = current.map(|quota| quota.status).unwrap_or_default();
     }
 }
 
 impl Served for Namespace {
-    const LINGERS: bool = true;
+    const DELETE_ONLY_MARKS: bool = true;
 
-    fn settle(&mut self, _: Option<Self>) {
+    fn set_server_fields(&mut self, _: Option<Self>) {
         let deleted = self.metadata.deletion_timestamp.is_some();
         self.status.phase = if deleted { NamespacePhase::Terminating } else { NamespacePhase::Active };
     }
@@ -99,18 +100,18 @@ impl Served for Namespace {
 
 impl Served for ConfigMap {
     fn frozen_field(&self, current: &Self) -> Option<&'static str> {
-        sealed(current.immutable, self.immutable, self.has_spec_of(current))
+        immutable_field(current.immutable, self.immutable, self.has_spec_of(current))
     }
 }
 
 impl Served for Secret {
-    fn settle(&mut self, _: Option<Self>) {
+    fn set_server_fields(&mut self, _: Option<Self>) {
         self.data = self.clone().into_values();
         self.string_data.clear();
     }
 
     fn frozen_field(&self, current: &Self) -> Option<&'static str> {
-        (self.purpose != current.purpose).then_some("type").or(sealed(
+        (self.purpose != current.purpose).then_some("type").or(immutable_field(
             current.immutable,
             self.immutable,
             self.has_spec_of(current),
@@ -118,7 +119,11 @@ impl Served for Secret {
     }
 }
 
-fn sealed(was_immutable: Option<bool>, is_immutable: Option<bool>, same_data: bool) -> Option<&'static str> {
+fn immutable_field(
+    was_immutable: Option<bool>,
+    is_immutable: Option<bool>,
+    same_data: bool,
+) -> Option<&'static str> {
     match (was_immutable, is_immutable) {
         (Some(true), _) if !same_data => Some("data"),
         (Some(true), None | Some(false)) => Some("immutable"),

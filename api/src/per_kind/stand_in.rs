@@ -11,7 +11,7 @@ use store::Entry;
 /// Marks a stand-in, and holds the cause.
 pub const STAND_IN_ANNOTATION: &str = "muster.dev/unreadable";
 
-/// It has the name in the entry's key, and the rest of the metadata if that is whole.
+/// The stand-in has the name in the entry's key, and the rest of the metadata if that is whole.
 pub fn stand_in<R: Resource>(entry: &Entry, error: &Unreadable) -> Bytes {
     let cause = Link::new(Reason::Unreadable, error.to_string());
     let mut metadata = records::salvage_metadata(&entry.value).unwrap_or_default();

@@ -16,7 +16,7 @@ use super::roster::Roster;
 
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 /// After this long without a renewal, the leader gives up and another takes over.
-const LEASE: Duration = Duration::from_secs(8);
+const TERM_TIMEOUT: Duration = Duration::from_secs(8);
 const PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,12 +42,12 @@ impl Election {
         self.standing.borrow().clone()
     }
 
-    /// For one who saw [`Standing::Leading`], any change means that the term is over.
+    /// To a subscriber that has seen [`Standing::Leading`], any change means that the term is over.
     pub fn subscribe(&self) -> watch::Receiver<Standing> {
         self.standing.subscribe()
     }
 
-    fn stand(&self, standing: Standing) {
+    fn publish(&self, standing: Standing) {
         if self.standing() != standing {
             match &standing {
                 _ if !self.store.is_shared() => {}
@@ -68,7 +68,7 @@ impl Election {
         self.holder().filter(|(holder, _)| *holder == self.address).map(|(_, version)| version)
     }
 
-    async fn claim(&self, from: Option<Version>) -> Result<(), CommitError> {
+    async fn write_leader_key(&self, from: Option<Version>) -> Result<(), CommitError> {
         let mut txn = Txn::default();
         txn.check(LEADER.into(), from).put(LEADER.into(), records::encode(&self.address));
         self.store.commit(txn).await.map(drop)
@@ -76,30 +76,34 @@ impl Election {
 
     /// Ends any term, and returns when the next one begins.
     pub async fn win(&self) {
-        self.stand(Standing::Vacant);
-        let (mut seen, mut since) = (None, Instant::now());
+        self.publish(Standing::Vacant);
+        let mut seen = None;
+        let mut since = Instant::now();
         while self.store.is_shared() {
-            let (mut feed, holder) = (self.store.follow(LEADER, self.store.version()), self.holder());
+            let mut feed = self.store.follow(LEADER, self.store.version());
+            let holder = self.holder();
             let version = holder.as_ref().map(|(_, version)| *version);
-            // A leader is not blamed for what the store kept it from writing.
+            // Time in which the store takes no writes does not count as the leader's silence.
             let is_excused =
                 matches!(self.store.trouble(), Some(CommitError::Unavailable(_) | CommitError::Full(_)));
             if version != seen || is_excused {
-                (seen, since) = (version, Instant::now());
+                seen = version;
+                since = Instant::now();
             }
             match holder {
-                Some((leader, _)) if leader != self.address && since.elapsed() < LEASE => {
-                    self.stand(Standing::Following(leader));
+                Some((leader, _)) if leader != self.address && since.elapsed() < TERM_TIMEOUT => {
+                    self.publish(Standing::Following(leader));
                 }
-                _ if self.claim(version).await.is_ok() => break,
-                _ => self.stand(Standing::Vacant),
+                _ if self.write_leader_key(version).await.is_ok() => break,
+                _ => self.publish(Standing::Vacant),
             }
             drop(timeout(PAUSE, feed.moved()).await);
         }
-        self.stand(Standing::Leading);
+        self.publish(Standing::Leading);
     }
 
-    /// Returns when another server leads, or could. Its agents are then free to find that one.
+    /// Keeps the term going, and returns when another server leads, or could. This server's agents are then
+    /// free to find that one.
     pub async fn hold(&self, roster: &Roster) {
         if !self.store.is_shared() {
             return std::future::pending().await;
@@ -110,16 +114,20 @@ impl Election {
             if renewed.elapsed() >= RENEW_EVERY {
                 let renewal = async {
                     self.store.catch_up().await?;
-                    // With nobody to tell, an idle cluster writes nothing.
-                    if roster.addresses().len() > 1 { self.claim(Some(version)).await } else { Ok(()) }
+                    // A lone server skips the write, so that an idle cluster writes nothing.
+                    if roster.addresses().len() > 1 {
+                        self.write_leader_key(Some(version)).await
+                    } else {
+                        Ok(())
+                    }
                 };
-                match timeout_at(renewed + LEASE, renewal).await {
+                match timeout_at(renewed + TERM_TIMEOUT, renewal).await {
                     // Nobody can take over in a full store.
                     Ok(Ok(()) | Err(CommitError::Full(_))) => renewed = started,
-                    Ok(Err(_)) if renewed.elapsed() < LEASE => {}
+                    Ok(Err(_)) if renewed.elapsed() < TERM_TIMEOUT => {}
                     _ => {
                         return tracing::warn!(
-                            "this server stops leading: it has not reached etcd for {LEASE:?}"
+                            "this server stops leading: it has not reached etcd for {TERM_TIMEOUT:?}"
                         );
                     }
                 }
@@ -130,7 +138,7 @@ impl Election {
 
     /// Lets another server take over at once.
     pub async fn resign(&self) {
-        self.stand(Standing::Vacant);
+        self.publish(Standing::Vacant);
         let release = async {
             while let Some(version) = self.own_version() {
                 let mut txn = Txn::default();

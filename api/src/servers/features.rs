@@ -8,8 +8,8 @@ use crate::{
     kinds::{CRON_JOB, JOB, Kind, QUOTA, TASK},
 };
 
-/// Every field outside `status` that was added after the first release. A Job's also holds for a CronJob's
-/// template. Entries are never renamed, because servers of different releases compare them.
+/// Every field outside `status` that was added after the first release. A Job's entry also holds for a
+/// CronJob's template. Entries are never renamed, because servers of different releases compare them.
 static LATER_FIELDS: [&LaterField; 4] = [
     &LaterField { kind: &QUOTA, path: "spec.preempt" },
     &LaterField { kind: &QUOTA, path: "spec.hard.objects" },
@@ -21,7 +21,7 @@ pub static FORCED_STOP: LaterField = LaterField { kind: &TASK, path: "spec.stop.
 
 pub struct LaterField {
     kind: &'static Kind,
-    /// It passes through lists, as in `spec.task.env.name`.
+    /// A path may pass through lists, as in `spec.task.env.name`.
     path: &'static str,
 }
 
@@ -36,7 +36,8 @@ impl LaterField {
         format!("{}.{}", self.kind.name, self.path)
     }
 
-    /// Those to which a write gives a new value. One that is left as it is, or removed, needs no support.
+    /// The later fields to which a write gives a new value. One that is left as it is, or removed, needs no
+    /// support.
     pub fn set_between(kind: &Kind, old: &Value, new: &Value) -> Vec<&'static Self> {
         LATER_FIELDS.into_iter().filter(|field| field.is_set_between(kind, old, new)).collect()
     }

@@ -24,7 +24,7 @@ pub struct Displaced(String);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Member {
+struct ServerRecord {
     process: Uuid,
     seen_at: Time,
     #[serde(default)]
@@ -58,7 +58,7 @@ impl Roster {
         roster
     }
 
-    /// As `HOST:PORT`. A server is known by it.
+    /// As `HOST:PORT`. Servers are told apart by their addresses.
     pub fn own_address(&self) -> &str {
         &self.address
     }
@@ -74,11 +74,11 @@ impl Roster {
     /// By address. A server whose entry is unreadable counts as one that supports nothing.
     pub fn releases(&self) -> BTreeMap<String, Release> {
         let listed = self.store.snapshot(SERVERS).0.into_iter().map(|entry| {
-            let member = records::decode::<Member>(&entry.key, &entry.value);
-            (entry.key[SERVERS.len()..].to_owned(), member.map(|it| it.release).unwrap_or_default())
+            let server = records::decode::<ServerRecord>(&entry.key, &entry.value);
+            (entry.key[SERVERS.len()..].to_owned(), server.map(|it| it.release).unwrap_or_default())
         });
         let mut releases: BTreeMap<_, _> = listed.collect();
-        // Its own entry may still be the one from before its upgrade.
+        // This server's entry may still be the one from before its upgrade.
         releases.insert(self.address.clone(), Release::own());
         releases
     }
@@ -115,27 +115,35 @@ impl Roster {
         if !self.store.is_shared() {
             return std::future::pending().await;
         }
-        let (process, key, mut was_listed) = (Uuid::new_v4(), format!("{SERVERS}{}", self.address), false);
+        let process = Uuid::new_v4();
+        let key = format!("{SERVERS}{}", self.address);
+        let mut was_listed = false;
         loop {
-            let (entries, now) = (self.store.snapshot(SERVERS).0, Timestamp::now());
+            let entries = self.store.snapshot(SERVERS).0;
+            let now = Timestamp::now();
             self.publish(&entries);
-            let (mut txn, mut is_current) = (Txn::default(), false);
+            let mut txn = Txn::default();
+            let mut is_current = false;
             for entry in entries {
-                let Some(member) = records::decode::<Member>(&entry.key, &entry.value) else { continue };
-                let age = now.duration_since(member.seen_at.0);
+                let Some(server) = records::decode::<ServerRecord>(&entry.key, &entry.value) else {
+                    continue;
+                };
+                let age = now.duration_since(server.seen_at.0);
                 if *entry.key != *key {
                     if age > FORGET_AFTER && txn.checks().len() < Txn::MAX_CHECKS {
                         txn.check(entry.key.clone(), Some(entry.version)).delete(entry.key);
                     }
-                } else if member.process == process {
-                    (was_listed, is_current) = (true, age.abs() < REFRESH_AFTER);
+                } else if server.process == process {
+                    was_listed = true;
+                    is_current = age.abs() < REFRESH_AFTER;
                 } else if was_listed {
                     return Err(Displaced(self.address.clone()));
                 }
             }
             if !is_current {
-                let member = Member { process, seen_at: Time::whole_seconds(now), release: Release::own() };
-                txn.put((*key).into(), records::encode(&member));
+                let server =
+                    ServerRecord { process, seen_at: Time::whole_seconds(now), release: Release::own() };
+                txn.put((*key).into(), records::encode(&server));
                 was_listed |= self.store.commit(txn).await.is_ok();
             }
             sleep(PAUSE).await;

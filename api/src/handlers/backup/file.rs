@@ -103,8 +103,14 @@ pub struct Reader {
 
 impl Reader {
     pub fn new() -> Self {
-        let (header, contents, unfinished, lines, bytes) = Default::default();
-        Self { header, contents, digest: Some(Context::new(&SHA256)), unfinished, lines, bytes }
+        Self {
+            header: None,
+            contents: Contents::default(),
+            digest: Some(Context::new(&SHA256)),
+            unfinished: Vec::new(),
+            lines: 0,
+            bytes: 0,
+        }
     }
 
     pub fn feed(&mut self, part: &[u8]) -> Result<(), Unusable> {
@@ -122,9 +128,9 @@ impl Reader {
     }
 
     pub fn finish(mut self) -> Result<(Header, Contents), Unusable> {
-        let ending = self.end_line();
+        let last_line = self.end_line();
         let header = self.header.ok_or(Unusable::NotABackup)?;
-        match (ending, self.digest) {
+        match (last_line, self.digest) {
             (Ok(()), None) => Ok((header, self.contents)),
             (Ok(()) | Err(Unusable::Damaged(_)), Some(_)) => Err(Unusable::Incomplete(self.lines)),
             (Err(error), _) => Err(error),

@@ -27,8 +27,8 @@ use crate::{
     kinds::{AGENT, InStore, JOB, TASK},
 };
 
-/// More than any store uses up. The cluster went on after the backup, and its agents and clients have
-/// seen versions that the restored one must stay above.
+/// How far versions jump for each second of a backup's age: more than any store uses up. The cluster went on
+/// after the backup, and its agents and clients have seen versions that the restored one must stay above.
 const VERSIONS_PER_SECOND: Version = 1 << 24;
 
 /// Whether a key is about the running servers, which a restore does not change.
@@ -107,8 +107,9 @@ pub async fn restore(
 }
 
 async fn read(body: Body) -> Result<(Header, Contents)> {
-    let (mut parts, mut reader) = (body.into_data_stream(), Ok(Reader::new()));
-    // All of it is read even after an error, or the client would see a broken connection and not the cause.
+    let mut parts = body.into_data_stream();
+    let mut reader = Ok(Reader::new());
+    // The whole body is read even after an error, or the client would see a broken connection and not the cause.
     while let Some(part) = parts.next().await {
         let part = part.map_err(ApiError::bad_body)?;
         reader = reader.and_then(|mut reader| reader.feed(&part).map(|()| reader));
@@ -116,9 +117,10 @@ async fn read(body: Body) -> Result<(Header, Contents)> {
     reader.and_then(Reader::finish).map_err(|error| ApiError::BadRequest(error.to_string()))
 }
 
-/// Nobody knows what became of them after the backup.
+/// Ends the backup's live Tasks as Lost, since nobody knows what became of them. Returns how many there were.
 pub fn lose_live_tasks(contents: &mut Contents, taken_at: Time, now: Timestamp) -> u32 {
-    let (prefix, mut lost) = (TASK.prefix(None), 0);
+    let prefix = TASK.prefix(None);
+    let mut lost = 0;
     for (key, stored) in contents.iter_mut().filter(|(key, _)| key.starts_with(&prefix)) {
         if !records::decode::<Task>(key, stored).is_some_and(|task| task.status.state.is_live()) {
             continue;
@@ -135,13 +137,14 @@ pub fn lose_live_tasks(contents: &mut Contents, taken_at: Time, now: Timestamp) 
     lost
 }
 
-/// They may be long gone, so each gets work only once it has connected again.
+/// The backup's agents may be long gone, so each gets work only once it has connected again.
 fn disconnect_agents(contents: &mut Contents, now: Timestamp) {
     let prefix = AGENT.prefix(None);
     for (key, stored) in contents.iter_mut().filter(|(key, _)| key.starts_with(&prefix)) {
         let disconnected = records::edit(key, stored, |agent: &mut Agent| {
             if let Some(ready) = agent.status.conditions.iter_mut().find(|it| it.kind == "Ready") {
-                (ready.status, ready.reason) = (false.into(), "Disconnected".into());
+                ready.status = false.into();
+                ready.reason = "Disconnected".into();
                 ready.last_transition_time = Time::whole_seconds(now);
             }
         });

@@ -10,12 +10,12 @@ pub const MAX_EVENTS: usize = 10_000;
 const LIFETIME: SignedDuration = SignedDuration::from_hours(1);
 
 #[derive(Default)]
-pub struct Ledger {
+pub struct Retention {
     /// By when each Event last happened.
     last_seen: Timers<Key, Timestamp>,
 }
 
-impl Ledger {
+impl Retention {
     /// `None` for an Event that is gone.
     pub fn update(&mut self, key: Key, last_seen: Option<Timestamp>) {
         match last_seen {
@@ -46,13 +46,13 @@ mod tests {
     #[test]
     fn the_oldest_go_when_they_expire_or_room_is_needed() {
         let at = |milliseconds| Timestamp::from_millisecond(milliseconds).unwrap();
-        let mut ledger = Ledger::default();
-        (0..MAX_EVENTS as i64).for_each(|n| ledger.update(n.to_string().into(), Some(at(n))));
-        ledger.update("0".into(), Some(at(20_000)));
+        let mut retention = Retention::default();
+        (0..MAX_EVENTS as i64).for_each(|n| retention.update(n.to_string().into(), Some(at(n))));
+        retention.update("0".into(), Some(at(20_000)));
 
-        assert!(ledger.surplus(at(30_000), 0).is_empty());
-        assert_eq!(ledger.surplus(at(30_000), 2), ["1".into(), "2".into()]);
-        assert_eq!(ledger.time_to_next_expiry(at(3_600_000)), Duration::from_millis(1));
-        assert_eq!(ledger.surplus(at(3_600_001), 0), ["1".into()]);
+        assert!(retention.surplus(at(30_000), 0).is_empty());
+        assert_eq!(retention.surplus(at(30_000), 2), ["1".into(), "2".into()]);
+        assert_eq!(retention.time_to_next_expiry(at(3_600_000)), Duration::from_millis(1));
+        assert_eq!(retention.surplus(at(3_600_001), 0), ["1".into()]);
     }
 }

@@ -25,15 +25,15 @@ enum Form {
     Table(IncludeObject),
 }
 
-pub struct View {
+pub struct Renderer {
     form: Form,
     pub kind: &'static Kind,
     functions: &'static Functions,
     store: Store,
 }
 
-impl View {
-    /// The first of the client's choices that the server has.
+impl Renderer {
+    /// Takes the first form in the `Accept` header that the server has.
     pub fn wanted(store: &Store, kind: &'static Kind, headers: &HeaderMap, options: &Options) -> Self {
         let choices = headers.get_all(header::ACCEPT).iter().filter_map(|value| value.to_str().ok());
         let mut forms = choices.flat_map(|list| list.split(',')).filter_map(|choice| {

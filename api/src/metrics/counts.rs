@@ -16,7 +16,9 @@ const PHASES: [Phase; 5] =
     [Phase::Pending, Phase::Running, Phase::Suspended, Phase::Succeeded, Phase::Failed];
 
 pub fn take(store: &Store) -> Registry {
-    let [jobs, queue, agents] = std::array::from_fn(|_| Family::<Labels, Gauge>::default());
+    let jobs = Family::<Labels, Gauge>::default();
+    let queue = Family::<Labels, Gauge>::default();
+    let agents = Family::<Labels, Gauge>::default();
     let add = |gauges: &Family<Labels, Gauge>, label, value: String, count: u32| {
         gauges.get_or_create(&vec![(label, value)]).inc_by(count.into());
     };
