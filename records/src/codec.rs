@@ -5,10 +5,8 @@ use std::{collections::BTreeMap, io::Write};
 
 use bytes::Bytes;
 use crds::{Binary, ConfigMap, InputKind, ObjectMeta, Secret, Task};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 use store::Version;
-
-use crate::Unknown;
 
 pub fn encode(value: &impl Serialize) -> Bytes {
     let json = serde_json::to_vec(value).expect("stored types have only text keys");
@@ -31,19 +29,6 @@ pub fn read<'a, T: Deserialize<'a>>(key: &str, value: &'a [u8]) -> Result<T, Unr
 /// For a reader that only passes over what it cannot read. One to whom absence means something uses [`read`].
 pub fn decode<'a, T: Deserialize<'a>>(key: &str, value: &'a [u8]) -> Option<T> {
     read(key, value).inspect_err(|error| tracing::debug!("{error}")).ok()
-}
-
-/// The value with a change made to it, and with all that this release does not understand left in place.
-pub fn edit<T: Serialize + DeserializeOwned>(
-    key: &str,
-    value: &[u8],
-    change: impl FnOnce(&mut T),
-) -> Result<Bytes, Unreadable> {
-    let mut decoded = read(key, value)?;
-    let unknown = Unknown::of(value, &decoded);
-    change(&mut decoded);
-    let written = encode(&decoded);
-    Ok(unknown.map(|unknown| unknown.restore(&written)).unwrap_or(written))
 }
 
 /// The keys and values of a ConfigMap or a Secret.

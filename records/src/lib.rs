@@ -10,7 +10,7 @@ mod peers;
 mod unknown;
 
 pub use codec::{
-    Unreadable, decode, decode_input, edit, encode, owner_uid, read, salvage_metadata, write_versioned,
+    Unreadable, decode, decode_input, encode, owner_uid, read, salvage_metadata, write_versioned,
 };
 pub use peers::Peers;
-pub use unknown::Unknown;
+pub use unknown::{Unknown, edit};

@@ -1,13 +1,26 @@
 //! Keeps what a newer release stored through this release's writes.
 
 use bytes::Bytes;
-use serde::Serialize;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
-use crate::encode;
+use crate::codec::{Unreadable, encode, read};
 
 /// The fields by which an item of a list is recognised after it has changed.
 const ITEM_KEYS: [&str; 5] = ["type", "uid", "name", "mountPath", "agent"];
+
+/// The value with a change made to it, and with all that this release does not understand left in place.
+pub fn edit<T: Serialize + DeserializeOwned>(
+    key: &str,
+    value: &[u8],
+    change: impl FnOnce(&mut T),
+) -> Result<Bytes, Unreadable> {
+    let mut decoded = read(key, value)?;
+    let unknown = Unknown::of(value, &decoded);
+    change(&mut decoded);
+    let written = encode(&decoded);
+    Ok(unknown.map(|unknown| unknown.restore(&written)).unwrap_or(written))
+}
 
 /// A stored value that decoding does not capture whole: it has new fields, or new reasons.
 #[derive(Clone, Debug)]

@@ -15,7 +15,7 @@ use super::{
     join, session,
     wire::{self, Ended, Received, Sink, Source},
 };
-use crate::{access::Identity, error::ApiError, servers::Standing};
+use crate::{access::Identity, error::ApiError, servers::Leadership};
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
 /// A server that has just started is usually about to lead.
@@ -28,8 +28,8 @@ pub async fn accept(
     upgrade: WebSocketUpgrade,
 ) -> Response {
     let mut term = context.election.subscribe();
-    drop(timeout(ELECTION_TIMEOUT, term.wait_for(|standing| *standing != Standing::Vacant)).await);
-    if *term.borrow_and_update() != Standing::Leading {
+    drop(timeout(ELECTION_TIMEOUT, term.wait_for(|leadership| *leadership != Leadership::Vacant)).await);
+    if *term.borrow_and_update() != Leadership::Leading {
         let servers = [(link::SERVERS_HEADER, context.roster.addresses().join(","))];
         return (servers, ApiError::Unavailable("this server does not lead".into())).into_response();
     }

@@ -25,7 +25,7 @@ use crate::{
     app::App,
     error::{ApiError, Result},
     http::{body, response::warn},
-    servers::Standing,
+    servers::Leadership,
 };
 
 /// A request is passed on once, so that two servers which each believe in the other cannot loop.
@@ -42,25 +42,25 @@ pub enum Routed {
 
 /// For requests that can be repeated, since one is sent again if the leader changes under it.
 pub async fn to_leader(app: &App, request: Request) -> Result<Routed> {
-    if app.election.standing() == Standing::Leading {
+    if app.election.leadership() == Leadership::Leading {
         return Ok(Routed::Here(request));
     }
     let (head, body) = buffered(request).await?;
-    let mut standing = app.election.subscribe();
+    let mut leadership = app.election.subscribe();
     let give_up = Instant::now() + LEADER_TIMEOUT;
     loop {
-        let current = standing.borrow_and_update().clone();
+        let current = leadership.borrow_and_update().clone();
         let cause = match current {
-            Standing::Leading => return Ok(Routed::Here(Request::from_parts(head, body.into()))),
-            Standing::Following(leader) if !head.headers.contains_key(FORWARDED) => tokio::select! {
+            Leadership::Leading => return Ok(Routed::Here(Request::from_parts(head, body.into()))),
+            Leadership::Following(leader) if !head.headers.contains_key(FORWARDED) => tokio::select! {
                 sent = send(app, &leader, &head, body.clone()) => match sent {
                     Ok(response) => {
-                        let term_ends = async move { drop(standing.changed().await) };
+                        let term_ends = async move { drop(leadership.changed().await) };
                         return Ok(Routed::Answered(response.map(|body| cut_off(body, term_ends))));
                     }
                     Err(cause) => format!("the leading server, at {leader}, does not answer: {cause}"),
                 },
-                _ = standing.changed() => continue,
+                _ = leadership.changed() => continue,
             },
             _ => "no server leads".into(),
         };
@@ -69,7 +69,7 @@ pub async fn to_leader(app: &App, request: Request) -> Result<Routed> {
                 return Err(ApiError::Unavailable(format!("{cause}; {trouble}")));
             }
             _ if Instant::now() >= give_up => return Err(ApiError::Unavailable(cause)),
-            _ => drop(timeout(RETRY_PAUSE, standing.changed()).await),
+            _ => drop(timeout(RETRY_PAUSE, leadership.changed()).await),
         }
     }
 }

@@ -22,7 +22,7 @@ use crate::{
     kinds::{AGENT, InStore},
     objects::options::Options,
     scope::Scope,
-    servers::Standing,
+    servers::Leadership,
 };
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
@@ -172,7 +172,7 @@ impl Reader {
                 Err(ApiError::Unavailable(format!("agent {} did not understand the question", self.agent)))
             }
             // The agent may only be restarting.
-            Err(_) if self.follow && was_live && self.app.election.standing() == Standing::Leading => {
+            Err(_) if self.follow && was_live && self.app.election.leadership() == Leadership::Leading => {
                 Ok(Vec::new())
             }
             Err(error) => Err(error.into()),

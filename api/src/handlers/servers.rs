@@ -13,14 +13,14 @@ use store::Txn;
 use crate::{
     app::App,
     error::{ApiError, Result},
-    servers::Standing,
+    servers::Leadership,
 };
 
 pub async fn list(State(app): State<Arc<App>>) -> Json<Value> {
-    let leader = match app.election.standing() {
-        Standing::Leading => Some(app.roster.own_address().into()),
-        Standing::Following(leader) => Some(leader),
-        Standing::Vacant => None,
+    let leader = match app.election.leadership() {
+        Leadership::Leading => Some(app.roster.own_address().into()),
+        Leadership::Following(leader) => Some(leader),
+        Leadership::Vacant => None,
     };
     Json(json!({"servers": app.roster.addresses(), "leader": leader, "releases": app.roster.releases()}))
 }

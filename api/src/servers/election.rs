@@ -20,7 +20,7 @@ const TERM_TIMEOUT: Duration = Duration::from_secs(8);
 const PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum Leadership {
     Leading,
     /// With the leader's address.
     Following(String),
@@ -30,32 +30,32 @@ pub enum Standing {
 pub struct Election {
     store: Store,
     address: String,
-    standing: watch::Sender<Standing>,
+    leadership: watch::Sender<Leadership>,
 }
 
 impl Election {
     pub fn new(store: Store, address: String) -> Self {
-        Self { store, address, standing: watch::Sender::new(Standing::Vacant) }
+        Self { store, address, leadership: watch::Sender::new(Leadership::Vacant) }
     }
 
-    pub fn standing(&self) -> Standing {
-        self.standing.borrow().clone()
+    pub fn leadership(&self) -> Leadership {
+        self.leadership.borrow().clone()
     }
 
-    /// To a subscriber that has seen [`Standing::Leading`], any change means that the term is over.
-    pub fn subscribe(&self) -> watch::Receiver<Standing> {
-        self.standing.subscribe()
+    /// To a subscriber that has seen [`Leadership::Leading`], any change means that the term is over.
+    pub fn subscribe(&self) -> watch::Receiver<Leadership> {
+        self.leadership.subscribe()
     }
 
-    fn publish(&self, standing: Standing) {
-        if self.standing() != standing {
-            match &standing {
+    fn publish(&self, leadership: Leadership) {
+        if self.leadership() != leadership {
+            match &leadership {
                 _ if !self.store.is_shared() => {}
-                Standing::Leading => tracing::info!("this server leads"),
-                Standing::Following(leader) => tracing::info!("the server at {leader} leads"),
-                Standing::Vacant => {}
+                Leadership::Leading => tracing::info!("this server leads"),
+                Leadership::Following(leader) => tracing::info!("the server at {leader} leads"),
+                Leadership::Vacant => {}
             }
-            self.standing.send_replace(standing);
+            self.leadership.send_replace(leadership);
         }
     }
 
@@ -76,7 +76,7 @@ impl Election {
 
     /// Ends any term, and returns when the next one begins.
     pub async fn win(&self) {
-        self.publish(Standing::Vacant);
+        self.publish(Leadership::Vacant);
         let mut seen = None;
         let mut since = Instant::now();
         while self.store.is_shared() {
@@ -92,14 +92,14 @@ impl Election {
             }
             match holder {
                 Some((leader, _)) if leader != self.address && since.elapsed() < TERM_TIMEOUT => {
-                    self.publish(Standing::Following(leader));
+                    self.publish(Leadership::Following(leader));
                 }
                 _ if self.write_leader_key(version).await.is_ok() => break,
-                _ => self.publish(Standing::Vacant),
+                _ => self.publish(Leadership::Vacant),
             }
             drop(timeout(PAUSE, feed.moved()).await);
         }
-        self.publish(Standing::Leading);
+        self.publish(Leadership::Leading);
     }
 
     /// Keeps the term going, and returns when another server leads, or could. This server's agents are then
@@ -138,7 +138,7 @@ impl Election {
 
     /// Lets another server take over at once.
     pub async fn resign(&self) {
-        self.publish(Standing::Vacant);
+        self.publish(Leadership::Vacant);
         let release = async {
             while let Some(version) = self.own_version() {
                 let mut txn = Txn::default();

@@ -6,7 +6,7 @@ mod features;
 mod roster;
 
 pub use self::{
-    election::{Election, Standing},
+    election::{Election, Leadership},
     features::{FORCED_STOP, LaterField},
     roster::{Displaced, Roster},
 };

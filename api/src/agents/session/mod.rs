@@ -31,7 +31,7 @@ use super::{
     questions::{Answers, Questions},
     wire::{Ended, Received, Sink, Source},
 };
-use crate::servers::Standing;
+use crate::servers::Leadership;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -51,7 +51,7 @@ struct Connection<'a> {
 pub(super) async fn run(
     context: &Context,
     hello: &Hello,
-    mut term: watch::Receiver<Standing>,
+    mut term: watch::Receiver<Leadership>,
     sink: Sink,
     source: Source,
 ) {
