@@ -81,3 +81,14 @@ fn the_manual_pages_have_examples() {
     assert_has(&read(&directory.path().join("muster-why.1")), &[".SH EXAMPLES\n  muster why job/hello"]);
     assert!(directory.path().join("muster-token-create.1").exists());
 }
+
+#[test]
+fn every_source_file_that_the_architecture_names_exists() {
+    let page = read(&repository("docs/architecture.md"));
+    let quoted = page.split('`').skip(1).step_by(2);
+    let files: Vec<_> = quoted.filter(|text| text.contains("/src/") && text.ends_with(".rs")).collect();
+    assert!(files.len() > 40);
+    for file in files {
+        assert!(repository(file).is_file(), "{file} has moved");
+    }
+}

@@ -69,7 +69,7 @@ pub fn spec(
 ) -> Result<LaunchSpec, Failure> {
     let template = &work.template;
     let mut base = image.map_or_else(|| [("PATH".into(), setting.path.clone())].into(), Image::variables);
-    let cpu_millis = template.reservation().units().find(|it| it.0 == CPU).map_or(0, |(_, millis)| millis);
+    let cpu_millis = template.requests().units().find(|it| it.0 == CPU).map_or(0, |(_, millis)| millis);
     base.entry("MUSTER_CPUS".into()).or_insert_with(|| cpu_millis.div_ceil(1000).max(1).to_string());
     let mut variables = Variables::new(base, task, work, setting)?;
     let command = command(template, image, &mut variables)?;

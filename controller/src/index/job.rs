@@ -33,7 +33,7 @@ pub struct StoredJob {
 
 impl StoredJob {
     pub fn new(entry: &Entry, job: Job) -> Self {
-        let wanted = (&job.spec.task.reservation()).into();
+        let wanted = (&job.spec.task.requests()).into();
         Self {
             key: entry.key.clone(),
             features: features_for(&job.spec.task),
@@ -62,7 +62,7 @@ impl StoredJob {
     pub fn hold_over(&mut self, template: Option<&TaskTemplate>) {
         if self.held_over.as_deref() != template {
             self.held_over = template.cloned().map(Box::new);
-            self.wanted = (&self.task().reservation()).into();
+            self.wanted = (&self.task().requests()).into();
             self.features = features_for(self.task());
         }
     }

@@ -41,7 +41,7 @@ impl Restart {
         // Writing out the default for memory is a change, because it makes it a limit.
         let limits = |template: &TaskTemplate| {
             let limits_memory = template.resources.0.contains_key(MEMORY);
-            (template.reservation(), limits_memory, template.timeout.clone(), template.stop_grace_period())
+            (template.requests(), limits_memory, template.timeout.clone(), template.stop_grace_period())
         };
         if work(old) != work(new) {
             Self::Everything

@@ -74,8 +74,13 @@ pub struct TaskTemplate {
 }
 
 impl TaskTemplate {
-    /// What a task holds on its agent: `resources`, with defaults for what that leaves out.
+    /// The same as [`Self::requests`].
     pub fn reservation(&self) -> Resources {
+        self.requests()
+    }
+
+    /// What a task holds on its agent: `resources`, with defaults for what that leaves out.
+    pub fn requests(&self) -> Resources {
         [(CPU, 100), (MEMORY, 128 << 20)].into_iter().chain(self.resources.units()).collect()
     }
 

@@ -228,7 +228,7 @@ pub fn check_rest(cluster: &Cluster) {
             continue;
         }
         assert!(is_held_up(Reason::Unschedulable) || is_held_up(Reason::QuotaExceeded), "{status:?}");
-        let wanted = spec.task.reservation();
+        let wanted = spec.task.requests();
         let is_kept = |promise: &serde_json::Value| {
             let is_own = promise["job"] == job.metadata.name
                 && promise["namespace"].as_str() == job.metadata.namespace.as_deref();

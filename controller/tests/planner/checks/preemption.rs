@@ -27,7 +27,7 @@ pub fn flaw_of_preemption(
     let may_be_for_quota = quota_preempts && loser.metadata.namespace.as_ref() == namespace;
     let agents = if may_be_for_quota { cluster.all() } else { vec![agent.clone()] };
     let mut open = agents.iter().filter(|agent| takes_work(agent, winner)).peekable();
-    let wanted = winner.spec.task.reservation();
+    let wanted = winner.spec.task.requests();
     let is_allowed = within_quota(cluster, winner, if quota_preempts { &[] } else { live }, &[&wanted]);
     if !yields_to(cluster, loser, winner) {
         Some("the loser may not be preempted")
@@ -56,7 +56,7 @@ pub fn check_needed(cluster: &Cluster, victims: &[Task]) {
             let mut coming = any.clone();
             coming.metadata.namespace = Some(namespace.into());
             coming.spec.agent.clone_from(agent);
-            coming.spec.resources = job.spec.task.reservation();
+            coming.spec.resources = job.spec.task.requests();
             tasks.extend(vec![coming; instances.as_u64().unwrap() as usize]);
         }
     }
@@ -92,7 +92,7 @@ pub fn check_nothing_is_left_to_preempt(cluster: &Cluster) {
         let firm: Vec<_> = firm.flat_map(|other| of_job(other, &live)).cloned().collect();
         let all_preempt =
             quotas_of(cluster, job.metadata.namespace.as_ref()).iter().all(|it| it.spec.preempt);
-        let wanted = job.spec.task.reservation();
+        let wanted = job.spec.task.requests();
         let own = of_job(job, &live);
         let would_fit = |agent: &Agent| {
             agent.status.ready_condition().unwrap().holds()
