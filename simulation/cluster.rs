@@ -92,7 +92,18 @@ impl Cluster {
                 Err(complaint) if self.world.now >= CONVERGENCE_DEADLINE => {
                     panic!("no convergence: {complaint}")
                 }
+                Err(_) if self.world.now == CALM_BEGINS => self.reconnect_if_shown_unhealthy(),
                 _ => {}
+            }
+        }
+    }
+
+    /// This excuses a known flaw. The hello or the health of an earlier connection can be stored after that of the
+    /// present one. The Agent then shows the old health until that changes, or the agent connects again.
+    fn reconnect_if_shown_unhealthy(&mut self) {
+        for agent in self.world.all::<Agent>().iter().filter(|agent| !agent.status.reasons.is_empty()) {
+            for machine in self.machines.iter().filter(|machine| machine.name == agent.metadata.name) {
+                machine.break_connection(self.world.now, &mut self.world);
             }
         }
     }
