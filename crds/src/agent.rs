@@ -138,10 +138,22 @@ pub struct Allowed {
     pub host_paths: Vec<String>,
 }
 
-/// Something that agents of the first release cannot do. `status.features` has the names, which are only
-/// ever added.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum AgentFeature {
+macro_rules! features {
+    ($($(#[$doc:meta])* $name:ident,)+) => {
+        /// Something that agents of the first release cannot do. `status.features` has the names, which are only
+        /// ever added.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        pub enum AgentFeature {
+            $($(#[$doc])* $name,)+
+        }
+
+        impl AgentFeature {
+            pub const ALL: &[Self] = &[$(Self::$name),+];
+        }
+    };
+}
+
+features! {
     /// Tasks see `HOME`, `USER`, `TMPDIR` and `MUSTER_CPUS`.
     DefaultVariables,
     /// It follows [`crate::Stop::force`].
@@ -152,8 +164,6 @@ pub enum AgentFeature {
 display_by_name!(AgentFeature);
 
 impl AgentFeature {
-    pub const ALL: &[Self] = &[Self::DefaultVariables, Self::ForcedStop, Self::PacedLink];
-
     pub fn is_in(self, names: &[String]) -> bool {
         names.contains(&self.to_string())
     }

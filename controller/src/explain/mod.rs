@@ -65,13 +65,14 @@ fn distance(demand: &Demand, agent: AgentView) -> Distance {
     };
     for obstacle in demand.obstacles(agent) {
         let lasting = match obstacle {
-            Obstacle::NotReady | Obstacle::Cordoned | Obstacle::Suspected => {
+            Obstacle::NotReady
+            | Obstacle::Cordoned
+            | Obstacle::Suspected
+            | Obstacle::Dedicated
+            | Obstacle::RuntimeMissing
+            | Obstacle::Unsupported(_) => {
                 distance.unavailable = true;
-                false
-            }
-            Obstacle::Dedicated | Obstacle::RuntimeMissing | Obstacle::Unsupported(_) => {
-                distance.unavailable = true;
-                true
+                !obstacle.is_temporary()
             }
             Obstacle::ValueMismatch(_) => {
                 distance.mismatches += 1;

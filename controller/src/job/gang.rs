@@ -137,13 +137,14 @@ fn why_broken(gang: &Gang, tasks: &JobTasks) -> Option<Stop> {
     Some(Stop::new(Reason::GangBroken, message))
 }
 
-/// Empties `ready` unless an attempt is forming or may begin. Returns the members that back off.
-pub fn hold_back(gang: &Gang, ready: &mut RoaringBitmap, has_live: bool, now: Timestamp) -> Waiting {
-    let retry_at = gang.attempts.retry_at.map(|at| at.0).filter(|at| *at > now && !ready.is_empty());
-    let backing_off = Waiting { soonest: retry_at, instances: retry_at.map_or(0, |_| ready.len() as u32) };
+/// Empties `startable` unless an attempt is forming or may begin. Returns the members that back off.
+pub fn hold_back(gang: &Gang, startable: &mut RoaringBitmap, has_live: bool, now: Timestamp) -> Waiting {
+    let retry_at = gang.attempts.retry_at.map(|at| at.0).filter(|at| *at > now && !startable.is_empty());
+    let backing_off =
+        Waiting { soonest: retry_at, instances: retry_at.map_or(0, |_| startable.len() as u32) };
     let may_begin = gang.stage == Stage::Idle && !has_live && retry_at.is_none();
     if !may_begin && gang.stage != Stage::Forming {
-        ready.clear();
+        startable.clear();
     }
     backing_off
 }

@@ -40,7 +40,7 @@ pub enum Rest {
 
 pub struct Instances<'a> {
     /// They are tried from the lowest number up.
-    pub ready: &'a RoaringBitmap,
+    pub startable: &'a RoaringBitmap,
     /// How many of them are to start.
     pub count: u32,
     pub allowance: Allowance,
@@ -61,7 +61,7 @@ pub fn one_by_one(
     let allowed = instances.allowance.instances(&demand, fleet, instances.count.min(within_quota));
     let mut count = 0;
     let mut deferred = Waiting::default();
-    for instance in instances.ready {
+    for instance in instances.startable {
         if count == instances.count {
             break;
         }

@@ -70,7 +70,7 @@ fn note_constraints(spec: &JobSpec, run: &mut Run) {
         run.constraints_changed = true;
         // Moving a Service's instances is a rollout too, and can stall.
         if let Some(rollout) = &mut run.rollout {
-            rollout.ready = 0;
+            rollout.most_done = 0;
             rollout.gained_at = None;
         }
     }
@@ -112,8 +112,10 @@ pub fn save(run: Run, entry: &mut JobEntry, prepaid: &mut Prepaid) {
 fn next_run(spec: &JobSpec, last: &Run, takes_over: bool) -> Run {
     let shape = Shape::of(spec);
     let number = last.number + 1;
-    let renewed = match &last.rollout {
-        Some(rollout) if takes_over && for_token(spec, last) != Restart::Everything => rollout.renewed,
+    let oldest_kept_run = match &last.rollout {
+        Some(rollout) if takes_over && for_token(spec, last) != Restart::Everything => {
+            rollout.oldest_kept_run
+        }
         _ => number,
     };
     let gang = last.gang.clone().filter(|_| takes_over).unwrap_or_default();
@@ -126,7 +128,7 @@ fn next_run(spec: &JobSpec, last: &Run, takes_over: bool) -> Run {
         constraints_changed: last.constraints_changed,
         dependencies_met: takes_over && last.dependencies_met,
         gang: shape.is_all_or_nothing().then(|| Gang { attempts: Attempts::default(), ..gang }),
-        rollout: (!shape.runs_to_completion()).then(|| Rollout { renewed, ..Rollout::default() }),
+        rollout: (!shape.runs_to_completion()).then(|| Rollout { oldest_kept_run, ..Rollout::default() }),
         ..Run::default()
     }
 }

@@ -1,7 +1,7 @@
-//! Services: which instances are up to date and ready, how many can be spared, and when a rollout stalls.
+//! Services: which instances are up to date and ready, how many may be stopped, and when a rollout stalls.
 //!
 //! A rollout has no loop of its own. A changed template begins a new run (`runs`), which makes the Tasks of the
-//! earlier runs outdated. `stop` stops as many of those as [`spare_instances`] allows, and `start` starts each
+//! earlier runs outdated. `stop` stops as many of those as [`stoppable_instances`] allows, and `start` starts each
 //! instance again, from the new template, once its old Task has ended. [`follow_rollout`] only keeps score.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,7 +18,8 @@ use crate::{
 
 /// Counts of a Service's instances, leaving out those that are being stopped.
 pub struct Serving {
-    pub ready: u32,
+    /// The status shows these as `ready`.
+    pub available: u32,
     pub updated: u32,
     /// Those that are both.
     pub done: u32,
@@ -35,7 +36,7 @@ fn outdated_runs(spec: &JobSpec, run: &Run, templates: &BTreeMap<u32, TaskTempla
     };
     let is_current = |number: u32, template| {
         (number == run.number && !rollout.held_over)
-            || (number >= rollout.renewed && is_as_specified(template))
+            || (number >= rollout.oldest_kept_run && is_as_specified(template))
     };
     let outdated = templates.iter().filter(|(number, template)| !is_current(**number, template));
     outdated.map(|(number, _)| *number).collect()
@@ -47,7 +48,7 @@ pub fn runs_to_replace(spec: &JobSpec, run: &Run, templates: &BTreeMap<u32, Task
 }
 
 /// How many more ready instances may be stopped.
-pub fn spare_instances(spec: &JobSpec, tasks: &mut JobTasks, now: Timestamp) -> u32 {
+pub fn stoppable_instances(spec: &JobSpec, tasks: &mut JobTasks, now: Timestamp) -> u32 {
     tasks.update_availability(now);
     let needed = Shape::of(spec).size().saturating_sub(spec.max_unavailable());
     tasks.available(|_| true).saturating_sub(needed)
@@ -78,7 +79,7 @@ pub fn follow_rollout(
     queue.wake_at(&entry.turn, deadline, now);
     let is_stalled = deadline.is_some_and(|at| at <= now);
     let failed_check = is_stalled.then(|| failed_check(tasks)).flatten();
-    Some(Serving { ready: tasks.available(|_| true), updated, done, is_stalled, failed_check })
+    Some(Serving { available: tasks.available(|_| true), updated, done, is_stalled, failed_check })
 }
 
 /// The instances that are up to date, ready, and sure to stay where they are.
@@ -95,14 +96,14 @@ fn count_done(tasks: &JobTasks, is_current: impl Fn(u32) -> bool, constraints_ch
 /// The progress deadline counts from the last time that more instances were done than ever before. A pause
 /// stops that clock, and forgets the record.
 fn note_progress(rollout: &mut Rollout, done: u32, instances: u32, is_paused: bool, now: Timestamp) {
-    let record = if is_paused { done } else { done.max(rollout.ready) };
+    let record = if is_paused { done } else { done.max(rollout.most_done) };
     let record = record.min(instances);
     if is_paused || record == instances {
         rollout.gained_at = None;
-    } else if record > rollout.ready || rollout.gained_at.is_none() {
+    } else if record > rollout.most_done || rollout.gained_at.is_none() {
         rollout.gained_at = Some(Time::whole_milliseconds(now));
     }
-    rollout.ready = record;
+    rollout.most_done = record;
 }
 
 fn failed_check(tasks: &JobTasks) -> Option<Chain> {

@@ -37,7 +37,7 @@ pub struct Occasion {
 /// The instances that a Job would start if there were room.
 pub struct Wanted<'a> {
     job: &'a StoredJob,
-    ready: RoaringBitmap,
+    startable: RoaringBitmap,
     /// How many of those its `parallelism` allows.
     pub count: u32,
     pub backing_off: Waiting,
@@ -56,22 +56,22 @@ impl<'a> Wanted<'a> {
         let is_stopped =
             spec.suspend || open.run.halt.is_some() || job.object.metadata.deletion_timestamp.is_some();
         if is_stopped || (is_blocked && !open.run.is_held_over()) {
-            return Self { job, ready: RoaringBitmap::new(), count: 0, backing_off: Waiting::default() };
+            return Self { job, startable: RoaringBitmap::new(), count: 0, backing_off: Waiting::default() };
         }
         // An instance waits for its last attempt to be gone, even one of an earlier run.
         let live = tasks.live_instances();
-        let mut ready = &tally.unfinished - live;
+        let mut startable = &tally.unfinished - live;
         let mut backing_off = Waiting::default();
         if let Some(gang) = &open.run.gang {
-            backing_off = gang::hold_back(gang, &mut ready, !live.is_empty(), now);
+            backing_off = gang::hold_back(gang, &mut startable, !live.is_empty(), now);
         }
         for (until, instance) in open.progress.backing_off(open.run.number, now) {
-            if ready.remove(instance) {
+            if startable.remove(instance) {
                 backing_off.add(until);
             }
         }
         let slots = spec.parallelism.map_or(u64::MAX, |most| u64::from(most).saturating_sub(live.len()));
-        Self { job, count: ready.len().min(slots) as u32, ready, backing_off }
+        Self { job, count: startable.len().min(slots) as u32, startable, backing_off }
     }
 
     /// For a visit that does not look for room.
@@ -184,7 +184,7 @@ fn place_wanted(
         Some(gang) => gang::form(gang, wanted.count, &mut factory, entry, fleet, writes),
         None => {
             let instances = place::Instances {
-                ready: &wanted.ready,
+                startable: &wanted.startable,
                 count: wanted.count,
                 allowance: occasion.allowance,
                 progress: &open.progress,

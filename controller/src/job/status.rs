@@ -73,7 +73,7 @@ impl Findings {
         status.submitted_by.clone_from(&job.status.submitted_by);
         status.causes = std::mem::take(&mut self.causes);
         status.suspects = std::mem::take(&mut self.suspects);
-        status.ready = self.serving.as_ref().map(|serving| serving.ready.min(status.running));
+        status.ready = self.serving.as_ref().map(|serving| serving.available.min(status.running));
         status.updated = self.serving.as_ref().map(|serving| serving.updated.min(status.running));
 
         let verdict;

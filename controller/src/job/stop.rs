@@ -67,10 +67,10 @@ fn examine(
     Ok(())
 }
 
-/// Stops up to `spare` of the displaced Tasks.
+/// Stops up to `stoppable` of the displaced Tasks.
 pub fn displaced(
     rules: &Rules,
-    mut spare: u32,
+    mut stoppable: u32,
     tasks: &mut JobTasks,
     fleet: &mut Fleet,
     writes: &mut Writes,
@@ -79,11 +79,11 @@ pub fn displaced(
         let key = &numbered.1;
         let staying = tasks.get(key).filter(|task| !task.stopping);
         if let Some(Fate::Displaced(stop) | Fate::Stops(stop)) = staying.map(|task| rules.fate(task, fleet)) {
-            if spare == 0 {
+            if stoppable == 0 {
                 break;
             }
             ask_to_stop(key, stop, tasks, fleet, writes)?;
-            spare -= 1;
+            stoppable -= 1;
         }
         tasks.displaced.remove(&numbered);
         writes.note_examined(numbered.1);

@@ -123,7 +123,7 @@ fn reconcile(
     let is_blocked = blocker.is_some() || !undecided.is_empty();
     let wanted = Wanted::of(job, &open, &tally, &entry.tasks, is_blocked, now);
     queue.wake_at(&entry.turn, wanted.backing_off.soonest, now);
-    // Until every ending is counted, an instance that looks ready may have succeeded.
+    // Until every ending is counted, an instance that looks startable may have succeeded.
     let wait = if fits.is_err() || (wanted.count > 0 && occasion.allowance.is_nothing()) {
         queue.touch(&entry.turn);
         wanted.undecided()
@@ -208,10 +208,10 @@ fn stop_tasks(
     let rules = stop::Rules { job: &job.object, run, outdated, now };
     let tasks = &mut entry.tasks;
     let mut fits = so_far.and(stop::unwanted(&rules, tasks, fleet, writes));
-    // What a Service can spare is known only once all that has to go anyway is going.
+    // How many a Service may stop is known only once all that has to go anyway is going.
     if fits.is_ok() && !tasks.displaced.is_empty() {
-        let spare = service::spare_instances(&job.object.spec, tasks, now);
-        fits = stop::displaced(&rules, spare, tasks, fleet, writes);
+        let stoppable = service::stoppable_instances(&job.object.spec, tasks, now);
+        fits = stop::displaced(&rules, stoppable, tasks, fleet, writes);
     }
     let is_all_examined = tasks.unchecked.is_empty();
     if is_all_examined && tasks.displaced.is_empty() {

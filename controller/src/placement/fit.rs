@@ -35,6 +35,16 @@ pub enum Obstacle<'a> {
 }
 
 impl Obstacle<'_> {
+    /// Whether it is a state of the agent that is expected to end, so that the Job need not be changed.
+    pub fn is_temporary(self) -> bool {
+        match self {
+            Self::NotReady | Self::Cordoned | Self::Suspected => true,
+            Self::Dedicated | Self::RuntimeMissing | Self::Unsupported(_) | Self::ValueMismatch(_) => false,
+            // Whether these end depends on the tasks, and not on the agent.
+            Self::LimitReached(_) | Self::Short(_) | Self::PortTaken(_) => false,
+        }
+    }
+
     /// The two links of its chain.
     pub fn reasons(self) -> (Reason, Reason) {
         match self {

@@ -153,7 +153,7 @@ fn candidates_below<'a>(
 ) -> Vec<Candidate<'a>> {
     let mut candidates = Vec::new();
     for (theirs, uid) in fleet.busy.iter().take_while(|(theirs, _)| *theirs <= priority) {
-        // Tasks of the same priority are never victims. Their leaving only matters beside some that can be.
+        // Tasks of the same priority are listed only if they are leaving, and only beside lower candidates.
         if *theirs == priority && candidates.is_empty() {
             break;
         }

@@ -87,9 +87,7 @@ pub fn deal(
 }
 
 fn would_fit(demand: &Demand, sketch: &Sketch) -> bool {
-    demand
-        .obstacles(sketch.agent())
-        .all(|obstacle| matches!(obstacle, Obstacle::NotReady | Obstacle::Cordoned | Obstacle::Suspected))
+    demand.obstacles(sketch.agent()).all(Obstacle::is_temporary)
 }
 
 /// Whether an instance would fit if the agent were there and idle.

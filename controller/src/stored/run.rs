@@ -97,12 +97,14 @@ impl From<Chain> for Verdict {
 #[serde(rename_all = "camelCase", default)]
 pub struct Rollout {
     /// Tasks of runs before this one are replaced even if they run the same template.
-    pub renewed: u32,
+    #[serde(rename = "renewed")]
+    pub oldest_kept_run: u32,
     /// See [`Run::is_held_over`].
     pub held_over: bool,
     /// The most instances that have been up to date and ready at once.
-    pub ready: u32,
-    /// When `ready` last rose, which the progress deadline counts from. `None` once all are ready.
+    #[serde(rename = "ready")]
+    pub most_done: u32,
+    /// When `most_done` last rose, which the progress deadline counts from. `None` once all are ready.
     pub gained_at: Option<Time>,
 }
 

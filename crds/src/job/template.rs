@@ -74,7 +74,7 @@ pub struct TaskTemplate {
 }
 
 impl TaskTemplate {
-    /// The same as [`Self::requests`].
+    /// An older name of [`Self::requests`].
     pub fn reservation(&self) -> Resources {
         self.requests()
     }
