@@ -107,6 +107,8 @@ fn a_second_user_is_told_whose_run_an_apply_stops() {
         reply.headers.get("warning").map(|it| it.to_str().unwrap().to_owned())
     };
     assert_eq!(warning(json!({"spec": {"priority": 1}})), None);
+    let constraints = json!([{"key": "hostname", "operator": "Exists"}]);
+    assert_has(&warning(json!({"spec": {"constraints": constraints}})).unwrap(), &["alice", "constraints"]);
     assert_has(&warning(json!({"spec": {"instances": 1}})).unwrap(), &["alice", "some of"]);
     assert_eq!(submitter(1), "alice");
 

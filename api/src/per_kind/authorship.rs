@@ -21,6 +21,12 @@ pub fn record_author(job: &mut Job, current: Option<&Job>, user: &str) -> Option
         "stops that run's tasks"
     } else if new.instances < old.instances {
         "stops some of that run's instances"
+    } else if new.gang && new.instances != old.instances {
+        "stops that run's gang and places it anew"
+    } else if new.is_service() && (restart != Restart::No || (new.exclusive && !old.exclusive)) {
+        "replaces that run's tasks"
+    } else if new.constraints.iter().any(|constraint| !old.constraints.contains(constraint)) {
+        "stops those of that run's tasks whose agents no longer meet the constraints"
     } else {
         return None;
     };

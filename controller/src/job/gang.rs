@@ -3,7 +3,7 @@
 //! A gang may span several plans. Its agents hear of it only once the last of them has stored its
 //! [`Peers`], and one that cannot be completed is stopped, so no gang waits while it holds anything.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, mem};
 
 use crds::{Ending, Fault, JobSpec, Reason, Stop, Task, TaskState, TaskStatus};
 use jiff::Timestamp;
@@ -45,6 +45,7 @@ pub fn note_ending(key: &Key, task: &TaskEntry, shape: Shape, run: &mut Run) {
         gang.add_unsuccessful(task.instance);
     }
     let Some(ended) = task.decode(key).map(EndedAttempt::from) else { return };
+    gang.has_crashed |= task.has_started && ended.status.fault == Some(Fault::Workload);
     let weight = |it: &EndedAttempt| (blame(&it.status), Reverse((it.status.finished_at, it.instance)));
     if gang.culprit.as_ref().is_none_or(|known| weight(&ended) > weight(known)) {
         gang.culprit = Some(ended.into());
@@ -88,10 +89,15 @@ pub fn review(spec: &JobSpec, run: &mut Run, tasks: &JobTasks, now: Timestamp) {
 
 fn settle_broken(spec: &JobSpec, gang: &mut Gang, run: &mut Run, now: Timestamp) {
     let counts = Counts { unsuccessful: gang.take_unsuccessful(), successes: 0 };
+    let has_crashed = mem::take(&mut gang.has_crashed);
     gang.stage = Stage::Idle;
     // An attempt that this run took over from an earlier one costs nothing.
     if let Some(culprit) = gang.culprit.take().filter(|_| gang.run == run.number) {
-        gang.attempts = charge(&culprit, gang.attempts.clone(), counts, spec, run, now);
+        let charged = charge(&culprit, gang.attempts.clone(), counts, spec, run, now);
+        let before = mem::replace(&mut gang.attempts, charged);
+        if has_crashed {
+            gang.attempts.refundable = before.refundable;
+        }
     }
 }
 

@@ -66,8 +66,11 @@ pub fn one_by_one(
             break;
         }
         let attempts = instances.progress.attempts_in(factory.run(), instance);
-        let found =
-            if count < within_quota { search.next(fleet, &demand, attempts, now) } else { Found::Nothing };
+        let found = if count < within_quota {
+            search.next(fleet, &demand, attempts, &entry.tasks, now)
+        } else {
+            Found::Nothing
+        };
         let agent = match found {
             Found::Agent(agent) => agent,
             Found::Nothing => return Placed { count, rest: Rest::NoRoom },

@@ -1,13 +1,15 @@
 //! Gives back the attempts that ran nothing on one agent, once the run has started well on another.
 
-use crds::{JobSpec, Time};
+use std::time::Duration;
+
+use crds::{Fault, JobSpec, Time};
 use jiff::Timestamp;
 use roaring::RoaringBitmap;
 
 use super::{charge, open_run::OpenRun, retry};
 use crate::{
     index::JobTasks,
-    stored::{AgentHash, Attempts, Evidence, Run},
+    stored::{AgentHash, Attempts, Cause, Evidence, Run, Verdict},
     writes::{Full, Writes},
 };
 
@@ -23,10 +25,17 @@ pub fn refund(attempts: &mut Attempts, spec: &JobSpec, run: &mut Run, now: Times
             run.failures.uncounted += 1;
         }
     }
-    if attempts.cause.take_if(|cause| retry::exhaustion(spec, attempts.spent, *cause).is_none()).is_some() {
-        attempts.failed = false;
-        attempts.retry_at = Some(Time::whole_milliseconds(now));
+    let is_revived = |cause: &mut Cause| retry::exhaustion(spec, attempts.spent, *cause).is_none();
+    let Some(cause) = attempts.cause.take_if(is_revived) else { return };
+    attempts.failed = false;
+    // As after a loss, only the first retry comes at once.
+    let mut wait = Duration::ZERO;
+    if attempts.spent.infrastructure > 1 {
+        wait = retry::back_off(&spec.retry, &mut attempts.spent);
+        run.backoff_cause =
+            Some(Verdict { reasons: run.example_of(cause), fault: Some(Fault::Infrastructure) });
     }
+    attempts.retry_at = now.checked_add(wait).ok().map(Time::whole_milliseconds);
 }
 
 fn note_live_starts(evidence: &mut Evidence, tasks: &JobTasks, run: u32) {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crds::{Ending, Fault, JobSpec, RetryAction, TaskStatus};
+use crds::{Ending, Fault, JobSpec, Retry, RetryAction, TaskStatus};
 
 use crate::stored::{Cause, Spent};
 
@@ -78,9 +78,14 @@ pub fn decide(spec: &JobSpec, spent: &mut Spent, ending: Ending, status: &TaskSt
     if at_once {
         return Decision::RetryAfter(Duration::ZERO);
     }
+    Decision::RetryAfter(back_off(policy, spent))
+}
+
+/// The next wait, which is twice the last.
+pub fn back_off(policy: &Retry, spent: &mut Spent) -> Duration {
     let wait = policy.initial_backoff().saturating_mul(2u32.saturating_pow(spent.waits));
     spent.waits = spent.waits.saturating_add(1);
-    Decision::RetryAfter(wait.min(policy.max_backoff()))
+    wait.min(policy.max_backoff())
 }
 
 pub fn ran_stably(status: &TaskStatus) -> bool {

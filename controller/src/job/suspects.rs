@@ -25,7 +25,9 @@ pub fn find(run: &Run, progress: &Progress, tasks: &JobTasks) -> Arc<BTreeSet<St
 
 /// For a run that has an instance to start.
 pub fn lapse_if_stranded(job: &StoredJob, entry: &mut JobEntry, evidence: &mut Evidence, fleet: &Fleet) {
-    if entry.suspects.is_empty() || !entry.tasks.live_instances().is_empty() {
+    // A Batch run's live tasks will leave their room to it. A Service's never do.
+    let will_have_room = job.shape().runs_to_completion() && !entry.tasks.live_instances().is_empty();
+    if entry.suspects.is_empty() || will_have_room {
         return;
     }
     if Demand::new(job, entry, fleet).capacity(fleet) < job.shape().together().into() {

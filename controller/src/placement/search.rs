@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{fit::Demand, sketch};
 use crate::{
-    index::Fleet,
+    index::{Fleet, JobTasks},
     stored::{AgentHash, Attempts},
 };
 
@@ -42,6 +42,7 @@ impl<'a> Search<'a> {
         fleet: &Fleet,
         demand: &Demand,
         attempts: Option<&Attempts>,
+        own: &JobTasks,
         now: Timestamp,
     ) -> Found {
         let mut passed = Vec::new();
@@ -58,9 +59,9 @@ impl<'a> Search<'a> {
         self.fitting.extend(passed.iter().map(|(_, index)| *index).chain(chosen));
         match (chosen, passed.into_iter().min().zip(attempts)) {
             (Some(index), _) => Found::Agent(index),
-            (None, Some(((_, index), attempts))) => {
-                self.wait_until(fleet, demand, attempts, now).map_or(Found::Agent(index), Found::WaitUntil)
-            }
+            (None, Some(((_, index), attempts))) => self
+                .wait_until(fleet, demand, attempts, own, now)
+                .map_or(Found::Agent(index), Found::WaitUntil),
             (None, None) => Found::Nothing,
         }
     }
@@ -70,6 +71,7 @@ impl<'a> Search<'a> {
         fleet: &Fleet,
         demand: &Demand,
         attempts: &Attempts,
+        own: &JobTasks,
         now: Timestamp,
     ) -> Option<Timestamp> {
         // A later time was set by a clock that was ahead.
@@ -83,7 +85,11 @@ impl<'a> Search<'a> {
             return None;
         }
         let eligible = self.eligible.get_or_insert_with(|| {
-            let eligible = fleet.agents().filter(|agent| sketch::fits_once_free(demand, *agent));
+            // It is no use waiting for a Service's own tasks to end.
+            let may_come_free = |agent: &str| demand.shape.runs_to_completion() || own.live_on(agent) == 0;
+            let eligible = fleet
+                .agents()
+                .filter(|agent| may_come_free(agent.name) && sketch::fits_once_free(demand, *agent));
             eligible.take(Attempts::MAX_AGENTS + 1).map(|agent| AgentHash::of(agent.name)).collect()
         });
         eligible.iter().any(|agent| !attempts.failed_on.contains(agent)).then_some(until)

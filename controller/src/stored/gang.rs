@@ -17,6 +17,9 @@ pub struct Gang {
     pub culprit: Option<Box<EndedAttempt>>,
     /// A bit for each member that has ended without success.
     pub unsuccessful: Vec<u32>,
+    /// Whether a member's command started and then failed by its own fault. Such an attempt is never refunded.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_crashed: bool,
     /// The members share one budget.
     #[serde(rename = "tries")]
     pub attempts: Attempts,

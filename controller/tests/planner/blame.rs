@@ -201,3 +201,51 @@ fn a_gang_is_refunded_as_soon_as_it_starts_elsewhere() {
     cluster.start_all();
     assert_eq!(cluster.status("g").failures.counted, 0);
 }
+
+/// Three instances of `a`, one on each of three agents.
+fn one_on_each(mut spec: serde_json::Value) -> Cluster {
+    let mut cluster = Cluster::with_agents(&[1; 3]);
+    spec["instances"] = json!(3);
+    cluster.apply("a", spec);
+    cluster.settle();
+    cluster
+}
+
+fn end_on_h3(cluster: &mut Cluster, ending: Ending) {
+    for task in cluster.live() {
+        if task.spec.agent == "h3" { cluster.end(&task, ending) } else { cluster.start(&task, true) }
+    }
+}
+
+#[test]
+fn a_service_goes_back_to_the_only_agent_with_room_as_soon_as_its_backoff_allows() {
+    let mut cluster =
+        one_on_each(json!({"mode": "Service", "retry": {"backoff": {"initial": "1s", "max": "1s"}}}));
+    for _ in 0..10 {
+        end_on_h3(&mut cluster, CommandNotFound);
+        cluster.settle();
+        cluster.wait(1);
+        assert_eq!(cluster.status("a").running, 3);
+    }
+}
+
+#[test]
+fn a_gang_that_is_refunded_again_backs_off() {
+    let mut cluster = one_on_each(json!({"gang": true}));
+    for _ in 0..2 {
+        end_on_h3(&mut cluster, CommandNotFound);
+        assert_eq!(cluster.stops().len(), 2);
+    }
+    assert_eq!(cluster.chain("a"), "BackingOff > ExecutorTerminated > LaunchFailed > CommandNotFound");
+    cluster.wait(1);
+    assert_eq!((cluster.status("a").running, cluster.status("a").failures.counted), (3, 0));
+}
+
+#[test]
+fn a_gang_whose_member_started_and_failed_is_charged_whatever_another_lacked() {
+    let mut cluster = one_on_each(json!({"gang": true}));
+    end_on_h3(&mut cluster, CommandNotFound);
+    cluster.advance(1);
+    cluster.finish_job("a", NonZeroExit);
+    assert_eq!((cluster.status("a").phase, cluster.history.len()), (Phase::Failed, 3));
+}

@@ -13,7 +13,8 @@ pub struct JobStatus {
     pub observed_generation: u64,
     /// Which run this is, from 1.
     pub run: u32,
-    /// The user whose write began the run. For a CronJob's Job, the last to change that CronJob's spec.
+    /// The user whose write began the run. For a CronJob's Job, the last to change that CronJob's spec, or
+    /// the one who ran `muster rerun`.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub submitted_by: String,
     /// Running while any instance is; Pending while all that remain wait.
