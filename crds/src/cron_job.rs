@@ -165,13 +165,14 @@ impl CronJob {
         metadata.namespace.clone_from(&own.namespace);
         metadata.labels.insert(CRON_JOB_LABEL.into(), own.name.clone());
         metadata.annotations.insert(SCHEDULED_TIME_ANNOTATION.into(), time.to_string());
-        let mut owner = OwnerReference::default();
-        owner.api_version = Self::API_VERSION.into();
-        owner.kind = Self::KIND.into();
-        owner.name = own.name.clone();
-        owner.uid = own.uid.clone();
-        owner.controller = true;
-        metadata.owner_references.push(owner);
+        metadata.owner_references.push(OwnerReference {
+            api_version: Self::API_VERSION.into(),
+            kind: Self::KIND.into(),
+            name: own.name.clone(),
+            uid: own.uid.clone(),
+            controller: true,
+            ..OwnerReference::default()
+        });
         Job::new(metadata, template.spec.clone())
     }
 

@@ -11,6 +11,8 @@
 #![doc = include_str!("../examples/check_manifest.rs")]
 //! ```
 
+#![allow(clippy::needless_doctest_main, reason = "the example is a program of its own too")]
+
 mod agent;
 mod caution;
 mod check;

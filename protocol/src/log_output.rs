@@ -27,7 +27,7 @@ pub enum LogStyle {
 /// How much may wait for the reader. Lines past that are dropped, and counted.
 const QUEUE_BYTES: usize = 1 << 20;
 /// At an exit, how long the reader may take over one line.
-const EXIT_PATIENCE: Duration = Duration::from_secs(2);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 const RETRY_PAUSE: Duration = Duration::from_millis(10);
 
 static OUTPUT: OnceLock<LogOutput> = OnceLock::new();
@@ -147,7 +147,7 @@ impl LogOutput {
         while !queue.lines.is_empty() {
             let waited;
             (queue, waited) =
-                self.written.wait_timeout(queue, EXIT_PATIENCE).unwrap_or_else(PoisonError::into_inner);
+                self.written.wait_timeout(queue, EXIT_TIMEOUT).unwrap_or_else(PoisonError::into_inner);
             if waited.timed_out() {
                 return false;
             }

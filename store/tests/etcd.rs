@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use harness::{Etcd, PATIENCE};
+use harness::{Etcd, WAIT_LIMIT};
 use muster_store::{CommitError, Committed, Contents, EtcdConfig, Store, Txn};
 use nix::sys::signal::Signal;
 use tokio::runtime::Builder;
@@ -25,7 +25,9 @@ async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     };
-    tokio::time::timeout(PATIENCE, waiting).await.unwrap_or_else(|_| panic!("gave up waiting until {what}"));
+    tokio::time::timeout(WAIT_LIMIT, waiting)
+        .await
+        .unwrap_or_else(|_| panic!("gave up waiting until {what}"));
 }
 
 fn keys(store: &Store) -> Vec<String> {

@@ -15,7 +15,7 @@ use ureq::{
     tls::{Certificate, RootCerts, TlsConfig},
 };
 
-use crate::PATIENCE;
+use crate::WAIT_LIMIT;
 
 #[derive(Clone)]
 pub struct Api {
@@ -24,7 +24,7 @@ pub struct Api {
     pub token: String,
     pub accept: &'static str,
     /// How long a request may take, with all of its reply.
-    pub patience: Duration,
+    pub timeout: Duration,
 }
 
 #[derive(Debug)]
@@ -55,7 +55,7 @@ impl Api {
             url: url.into(),
             token: token.into(),
             accept: "application/json",
-            patience: 4 * PATIENCE,
+            timeout: 4 * WAIT_LIMIT,
         }
     }
 
@@ -72,7 +72,7 @@ impl Api {
         let request = request.header("Authorization", format!("Bearer {}", self.token));
         let request = request.header("Accept", self.accept).header("Content-Type", content_type);
         let request = self.http.configure_request(request.body(body).unwrap());
-        self.http.run(request.timeout_global(Some(self.patience)).build()).ok()
+        self.http.run(request.timeout_global(Some(self.timeout)).build()).ok()
     }
 
     /// `None` if no reply came.

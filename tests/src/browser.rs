@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use ureq::Agent;
 
-use crate::{PATIENCE, Process, eventually, program, until};
+use crate::{Process, WAIT_LIMIT, eventually, program, until};
 
 pub struct Browser {
     http: Agent,
@@ -44,12 +44,12 @@ impl Browser {
         flags.extend(nix::unistd::Uid::effective().is_root().then_some("--no-sandbox"));
         let capabilities = json!({
             "acceptInsecureCerts": true,
-            "timeouts": {"script": PATIENCE.as_millis()},
+            "timeouts": {"script": WAIT_LIMIT.as_millis()},
             "goog:loggingPrefs": {"browser": "WARNING"},
             "goog:chromeOptions": {"binary": chromium, "args": flags},
         });
         let config = Agent::config_builder().proxy(None).http_status_as_error(false);
-        let http = config.timeout_global(Some(2 * PATIENCE)).build().new_agent();
+        let http = config.timeout_global(Some(2 * WAIT_LIMIT)).build().new_agent();
         let mut browser =
             Self { http, session: format!("http://127.0.0.1:{port}/session"), _driver: driver, _home: home };
         let session = browser.post("", json!({"capabilities": {"alwaysMatch": capabilities}}));

@@ -33,7 +33,7 @@ pub use crate::{
 };
 
 /// How long any one condition may take. It is generous, because nothing here measures speed.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const WAIT_LIMIT: Duration = Duration::from_secs(90);
 
 /// Asks until there is an answer.
 #[track_caller]
@@ -43,7 +43,7 @@ pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
         if let Some(answer) = attempt() {
             return answer;
         }
-        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
+        assert!(start.elapsed() < WAIT_LIMIT, "gave up waiting until {what}");
         // Short at first, so that the benchmarks time a quick start and not this pause.
         thread::sleep((start.elapsed() / 20).clamp(Duration::from_micros(500), Duration::from_millis(15)));
     }

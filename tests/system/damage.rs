@@ -295,7 +295,7 @@ fn a_server_whose_log_nobody_reads_goes_on_and_counts_what_it_drops() {
     cluster.server =
         Some(Process::start(command.args(["server", "--data-dir=server", "--log-level=debug", &listen])));
     until("the server is ready", || cluster.api.is_ready());
-    cluster.api.patience = harness::PATIENCE;
+    cluster.api.timeout = harness::WAIT_LIMIT;
     for _ in 0..100 {
         cluster.api.get(&format!("{CONFIG_MAPS}?padding={}", "x".repeat(20_000)));
     }

@@ -71,7 +71,7 @@ fn the_agent_is_killed_again_and_again_while_starting() {
     let directories = dock.path("h1/tasks");
     for begun in [1, 7, 13, 19] {
         // No pause, so that the kill falls within a start.
-        let deadline = std::time::Instant::now() + harness::PATIENCE;
+        let deadline = std::time::Instant::now() + harness::WAIT_LIMIT;
         while fs::read_dir(&directories).unwrap().count() < begun {
             assert!(std::time::Instant::now() < deadline);
             std::thread::yield_now();

@@ -189,8 +189,8 @@ impl Pod {
 impl ContainerState {
     fn of(status: &TaskStatus) -> Self {
         let mut state = Self::default();
-        let mut details = StateDetails::default();
-        details.started_at = status.started_at.map(|at| Time::whole_seconds(at.0));
+        let started_at = status.started_at.map(|at| Time::whole_seconds(at.0));
+        let mut details = StateDetails { started_at, ..StateDetails::default() };
         match status.state {
             TaskState::Staging => {
                 state.waiting = Some(StateDetails { reason: status.state.to_string(), ..details })

@@ -26,7 +26,7 @@ const WRITERS: usize = 4;
 const WRITES_PER_MAP: u64 = 25;
 const WATCHERS: [Collection; 4] = [Collection::Maps, Collection::Maps, Collection::Tasks, Collection::Tasks];
 /// Less than many faults last, so that clients go on to other servers and leave writes in doubt.
-const CLIENT_PATIENCE: Duration = Duration::from_secs(2);
+const CLIENT_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Clients {
     apis: Vec<Api>,
@@ -57,7 +57,7 @@ impl Clients {
     #[track_caller]
     pub fn insist(&self, method: &str, path: &str, body: &Value, codes: &[u16]) -> Value {
         eventually(&format!("{method} {path} is answered with one of {codes:?}"), || {
-            let api = self.api(self.turn.fetch_add(1, SeqCst) % self.apis.len(), 10 * CLIENT_PATIENCE);
+            let api = self.api(self.turn.fetch_add(1, SeqCst) % self.apis.len(), 10 * CLIENT_TIMEOUT);
             let reply = send(&api, method, path, body).filter(is_current)?;
             assert!(![400, 422].contains(&reply.code), "{}", reply.text);
             codes.contains(&reply.code).then(|| reply.expect(reply.code))
@@ -111,7 +111,7 @@ impl Clients {
     fn act(&self, dice: &mut Rng) {
         let number = self.next_entry.fetch_add(1, SeqCst);
         let (entry, choice) = (format!("e{number}"), dice.u8(..12));
-        let mut any = || self.api(dice.usize(..self.apis.len()), CLIENT_PATIENCE);
+        let mut any = || self.api(dice.usize(..self.apis.len()), CLIENT_TIMEOUT);
         if choice == 0 {
             let map = format!("own-{number}");
             if let Outcome::Acknowledged(_) = self.write(&any(), "POST", &map, Edit::Add(entry)) {
@@ -162,7 +162,7 @@ impl Clients {
 
     fn keep_watching(&self, watcher: usize, longest: u64, mut dice: Rng, has_caught_up: &AtomicBool) {
         while !has_caught_up.load(SeqCst) {
-            let api = self.api(dice.usize(..self.apis.len()), 10 * CLIENT_PATIENCE);
+            let api = self.api(dice.usize(..self.apis.len()), 10 * CLIENT_TIMEOUT);
             if let Some(start) = self.list(&api, WATCHERS[watcher]) {
                 let watch = self.follow(start, &self.positions[watcher], longest, &mut dice, has_caught_up);
                 self.history().watches.push(watch);
@@ -206,7 +206,7 @@ impl Clients {
         let (from, seconds) = (watch.position(), dice.u64(1..=longest));
         let query =
             format!("watch=true&allowWatchBookmarks=true&resourceVersion={from}&timeoutSeconds={seconds}");
-        let api = self.api(server, Duration::from_secs(seconds) + CLIENT_PATIENCE);
+        let api = self.api(server, Duration::from_secs(seconds) + CLIENT_TIMEOUT);
         let Some((code, lines)) = api.try_lines(&format!("{}?{query}", path(watch.start.collection))) else {
             return Connection::Ended;
         };
@@ -232,9 +232,9 @@ impl Clients {
         Connection::Ended
     }
 
-    fn api(&self, server: usize, patience: Duration) -> Api {
+    fn api(&self, server: usize, timeout: Duration) -> Api {
         let mut api = self.apis[server].clone();
-        api.patience = patience;
+        api.timeout = timeout;
         api
     }
 

@@ -135,7 +135,7 @@ impl Machines {
 
     fn api(&self, node: Node) -> Api {
         let mut api = self.apis[node.index].clone();
-        api.patience = Duration::from_secs(10);
+        api.timeout = Duration::from_secs(10);
         api
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{fs, net::TcpStream, process::Command};
 
-use harness::{Cluster, PATIENCE, until};
+use harness::{Cluster, WAIT_LIMIT, until};
 use rustls::{ClientConnection, StreamOwned};
 use serde_json::{Value, json};
 use tokio_tungstenite::tungstenite::{self, ClientRequestBuilder, Message, WebSocket};
@@ -20,7 +20,7 @@ impl Scripted {
             (text(&join["servers"][0]), protocol::client_tls(text(&join["certificateAuthority"])));
         let tls = ClientConnection::new(tls.unwrap(), protocol::SERVER_NAME.try_into().unwrap()).unwrap();
         let stream = TcpStream::connect(server).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(WAIT_LIMIT)).unwrap();
         let request = ClientRequestBuilder::new(format!("wss://{server}/agent/v1/link").parse().unwrap())
             .with_header("Authorization", format!("Bearer {token}"));
         let mut agent = Self(tungstenite::client(request, StreamOwned::new(tls, stream)).unwrap().0);

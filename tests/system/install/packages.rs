@@ -18,7 +18,7 @@ fn the_archive_and_the_package_each_run_the_hello_job() {
             .current_dir(&directory)
             .args(["-ec", script])
             .args([&repository("packaging/build"), Path::new(MUSTER)]);
-        // Compressing a debug build can outlast the harness's patience.
+        // Compressing a debug build can outlast the harness's timeout.
         let output = shell.output().unwrap();
         assert!(output.status.success(), "{script}: {output:?}");
         String::from_utf8(output.stdout).unwrap()
