@@ -574,7 +574,7 @@ spec:
                 type: string
                 description: >-
                   The user whose write began the run. For a CronJob's Job, the last to change
-                  that CronJob's spec.
+                  that CronJob's spec, or the one who ran `muster rerun`.
               phase:
                 type: string
                 enum:
