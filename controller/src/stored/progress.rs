@@ -139,8 +139,12 @@ impl Progress {
 
     pub fn end_backoffs_beyond(&mut self, latest: Timestamp) {
         // Only the newest run's instances can be backing off, and those come last.
-        while self.retries.last().is_some_and(|(_, at, _)| *at > latest) {
+        while let Some((.., instance)) = self.retries.last().filter(|(_, at, _)| *at > latest).copied() {
             self.retries.pop_last();
+            // Otherwise a refund would record the time again.
+            if let Some(attempts) = self.attempts.get_mut(&instance) {
+                attempts.retry_at = None;
+            }
         }
     }
 

@@ -55,3 +55,15 @@ fn a_launch_still_expires() {
         assert!(cluster.history.values().any(|task| task.status.ending() == Some(LaunchExpired)));
     }
 }
+
+#[test]
+fn a_refund_does_not_bring_back_a_backoff_from_the_wrong_year() {
+    let mut cluster = Cluster::with_agents(&[1, 1]);
+    cluster.step_clock(YEAR);
+    cluster.apply("j", json!({"instances": 2, "retry": {"maxFailures": 2}}));
+    cluster.settle();
+    cluster.finish([0], CommandNotFound);
+    cluster.step_clock(-YEAR);
+    cluster.start_all();
+    assert_eq!((cluster.status("j").running, cluster.status("j").failures.counted), (2, 0));
+}
